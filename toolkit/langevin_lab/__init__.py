@@ -1,0 +1,42 @@
+"""Langevin Lab: image reconstruction with error bars, and no ground-truth training data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `--help` needs no torch.
+_HOMES = {
+    "InputError": "errors",
+    "Settings": "settings",
+    "Problem": "problem",
+    "simulate": "problem",
+    "load_image": "io.images",
+    "Result": "io.result",
+    "load": "io.result",
+    "iterate": "api",
+    "reconstruct": "api",
+}
+_PACKAGES = ("diagnostics", "networks", "operators", "samplers")
+__all__ = [*_HOMES, *_PACKAGES]  # noqa: PLE0604
+
+if TYPE_CHECKING:
+    from langevin_lab import diagnostics, networks, operators, samplers  # noqa: F401
+    from langevin_lab.api import iterate, reconstruct  # noqa: F401
+    from langevin_lab.errors import InputError  # noqa: F401
+    from langevin_lab.io.images import load_image  # noqa: F401
+    from langevin_lab.io.result import Result, load  # noqa: F401
+    from langevin_lab.problem import Problem, simulate  # noqa: F401
+    from langevin_lab.settings import Settings  # noqa: F401
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

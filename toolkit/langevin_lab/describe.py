@@ -1,0 +1,139 @@
+"""A run as labelled arrays: the variables and attributes of the result file."""
+
+import json
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from langevin_lab import __version__
+from langevin_lab.diagnostics import chain
+from langevin_lab.io.result import FORMAT_VERSION, Result
+from langevin_lab.methods.sampling import Sampling
+from langevin_lab.registry import OPERATORS
+
+if TYPE_CHECKING:
+    from langevin_lab.run import Run
+
+type Variables = dict[str, tuple[tuple[str, ...], Any]]  # name: (axes, values), as xarray takes them
+
+
+def describe(run: "Run") -> Result:
+    import xarray
+
+    variables = inputs(run) | images(run) | traces(run) | diagnostics(run) | samples(run)
+    dataset = xarray.Dataset(variables, attrs=attributes(run))
+    dataset.estimate.attrs["estimator"] = run.method.estimator
+    if isinstance(run.method, Sampling) and "posterior_std" in dataset:
+        dataset.posterior_std.attrs.update(run.method.spread)
+    return Result(dataset)
+
+
+def inputs(run: "Run") -> Variables:
+    """The measurement, the truth, and the arrays that define the operator."""
+    problem, operator = run.problem, run.problem.operator
+    axes = operator.axes or tuple(f"measurement_{n}" for n in range(operator.blank.ndim))
+    variables = {"measurement": _real((*axes, *_image_axes(run)[2:]), problem.measurement)}
+    for name, values in operator.arrays().items():
+        variables[name] = _real(tuple(f"{name}_{n}" for n in range(values.ndim)), values)
+    if problem.truth is not None:
+        variables["truth"] = _real(_image_axes(run), problem.truth)
+    return variables
+
+
+def images(run: "Run") -> Variables:
+    found = {"estimate": run.method.estimate, **run.method.maps()}
+    if isinstance(run.method, Sampling):
+        found["sample"] = run.method.sample
+    return {name: (_image_axes(run), run.to_user(image)) for name, image in found.items()}
+
+
+def traces(run: "Run") -> Variables:
+    values = {name: trace[: run.iteration].cpu().numpy().copy() for name, trace in run.history.items()}
+    values["loss"] = values["loss"].astype(np.float64) * run.scale**2
+    values["iteration"] = np.arange(1, run.iteration + 1)
+    return {name: (("iteration",), trace) for name, trace in values.items()}
+
+
+def diagnostics(run: "Run") -> Variables:
+    """Those of the paper's section 5.1, for the first chain. They take tens of milliseconds."""
+    method = run.method
+    if not isinstance(method, Sampling) or method.samples.shape[1] < 4:
+        return {}
+    stored, at = method.samples[0], method.sample_iterations.numpy()
+    return {
+        "stored_iteration": (("stored_iteration",), at),
+        "sample_mse": (("stored_iteration",), chain.sample_mse(stored, method.estimate).cpu().numpy() * run.scale**2),
+        "std_convergence": (("stored_iteration",), chain.std_convergence(stored).cpu().numpy() * run.scale),
+        "lag": (("lag",), at - at[0]),
+        "direction": (("direction",), list(chain.DIRECTIONS)),
+        "fourier_acf": (("lag", "direction"), chain.fourier_acf(stored).cpu().numpy()),
+    }
+
+
+def samples(run: "Run") -> Variables:
+    """The kept samples, and the frames for replay."""
+    method, axes = run.method, _image_axes(run)
+    variables: Variables = {}
+    if run.iteration > 1:
+        variables["frame"] = (("frame",), run.frames.positions.numpy())
+        variables["frames"] = (("frame", *axes), run.to_user(run.frames.kept))
+    if isinstance(method, Sampling) and (count := min(run.settings.keep_samples, method.samples.shape[1])):
+        picks = torch.linspace(0, method.samples.shape[1] - 1, count).round().long()
+        variables["draw"] = (("draw",), method.sample_iterations[picks].numpy())
+        variables["samples"] = (("chain", "draw", *axes), run.to_user(method.samples[:, picks]))
+    return variables
+
+
+def attributes(run: "Run") -> dict[str, Any]:
+    found = {
+        "format_version": FORMAT_VERSION,
+        "settings": json.dumps(repeatable_settings(run)),
+        "status": run.status,
+        "advice": run.advice,
+        "seconds": run.seconds,
+        "iterations": run.iterations,
+        "noise_sigma": math.nan if run.data.noise is None else run.data.sigma * run.scale,
+        "scale": run.scale,
+        "langevin_lab_version": __version__,
+        "torch_version": str(torch.__version__),
+        "numpy_version": np.__version__,
+        "device": torch.cuda.get_device_name(run.device) if run.device.type == "cuda" else "cpu",
+        "threads": torch.get_num_threads(),
+        **run.method.facts(),
+    }
+    if run.problem.truth is not None and run.iteration:
+        found |= _scores(run)
+    return found
+
+
+def repeatable_settings(run: "Run") -> dict[str, Any]:
+    problem = run.problem
+    names = [name for name, entry in OPERATORS.items() if type(problem.operator) is entry.load()]
+    noise = {"snr": problem.snr, "sigma": problem.sigma, "photons": problem.photons}
+    if problem.origin:
+        noise = dict.fromkeys(noise) | problem.origin
+    values = run.settings.values() | {"operator": names[0] if names else "custom"} | problem.operator.options() | noise
+    return {name: "inf" if value == math.inf else value for name, value in values.items()}  # JSON has no infinity
+
+
+def _scores(run: "Run") -> dict[str, float]:
+    from skimage.metrics import structural_similarity
+
+    truth, estimate = run.problem.truth.numpy(), run.to_user(run.method.estimate)
+    scores = {"final_psnr": float(run.history["psnr"][run.iteration - 1])}
+    if min(truth.shape[:2]) >= 7:  # SSIM's window
+        channel_axis = 2 if truth.ndim == 3 else None
+        scores["final_ssim"] = float(structural_similarity(truth, estimate, data_range=1, channel_axis=channel_axis))
+    return scores
+
+
+def _image_axes(run: "Run") -> tuple[str, ...]:
+    return ("row", "column") if len(run.data.y) == 1 else ("row", "column", "channel")
+
+
+def _real(axes: tuple[str, ...], values: torch.Tensor) -> tuple[tuple[str, ...], np.ndarray]:
+    if values.is_complex():
+        axes, values = (*axes, "real_imaginary"), torch.view_as_real(values)
+    return axes, values.cpu().numpy().copy()

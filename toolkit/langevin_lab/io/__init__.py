@@ -1,0 +1,1 @@
+"""Files: images in, results out."""

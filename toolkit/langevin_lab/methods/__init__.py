@@ -1,0 +1,1 @@
+"""Reconstruction methods. Each is an object with `step()`, whose attributes hold its whole state."""

@@ -1,0 +1,64 @@
+"""The shape that every method has."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from langevin_lab.problem import Data
+from langevin_lab.settings import Settings
+from langevin_lab.state import Stateful
+
+
+class Method(Stateful):
+    """Reconstructs an image one short step at a time. It works on data scaled to about [0, 1].
+
+    Images are (channel, row, column).
+    """
+
+    estimator = "map"
+    bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
+    needs_noise = True
+    stage = "solving"  # shown beside the iteration
+
+    def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
+        self._data, self._settings = data, settings
+        self._iterations = iterations
+        self.iteration = 0
+        self.sample = torch.zeros(data.shape, device=data.device)
+        self.loss = torch.zeros((), device=data.device)  # the sample's data misfit
+
+    @property
+    def iterations(self) -> int:
+        return self._iterations
+
+    @property
+    def done(self) -> bool:
+        return self.iteration >= self.iterations
+
+    def step(self) -> None:
+        self.iteration += 1
+        self.advance()
+
+    def advance(self) -> None:
+        """Do the work of step `iteration`, counted from 1, and set `sample` and `loss`."""
+        raise NotImplementedError
+
+    def show(self, image: Tensor) -> None:
+        self.sample, self.loss = image, self._data.misfit(image)
+
+    @property
+    def estimate(self) -> Tensor:
+        return self.sample
+
+    def maps(self) -> dict[str, Tensor]:
+        """Further images for the result, in the image's units."""
+        return {}
+
+    def facts(self) -> dict[str, Any]:
+        """What was chosen or counted along the way, for the result's attributes."""
+        return {}
+
+    def failure(self) -> str | None:
+        """Why the run cannot go on, with advice. Calling this waits for the device."""
+        return None if self.loss.isfinite() else "the image stopped being finite; check the operator and the noise level"

@@ -1,0 +1,2 @@
+def survey(data, bounded, needs_noise):
+    return data, 1.0

@@ -1,0 +1,163 @@
+"""A measurement with its operator: as users give it (`Problem`), and as methods see it (`Data`)."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from langevin_lab.errors import InputError
+from langevin_lab.noise import Gaussian, Noise, Poisson
+from langevin_lab.operators.base import Operator, as_tensor
+from langevin_lab.settings import Settings
+from langevin_lab.streams import fingerprint, normal_like, stream
+
+
+@dataclass(eq=False)
+class Problem:
+    """What to reconstruct. Give at most one of `snr`, `sigma` and `photons`; with none, the noise is estimated.
+
+    A colour measurement or truth has its three channels last. The truth is used for scores alone.
+    `peak` is an upper bound on the image's values, if one is known.
+    """
+
+    operator: Operator
+    measurement: Any
+    _: KW_ONLY
+    snr: float | None = None
+    sigma: float | None = None
+    photons: float | None = None
+    truth: Any = None
+    peak: float | None = None
+    origin: dict[str, Any] = field(default_factory=dict, repr=False)  # the settings that simulated it
+
+    def __post_init__(self) -> None:
+        Settings.of(snr=self.snr, sigma=self.sigma, photons=self.photons)
+        if not isinstance(self.operator, Operator):
+            raise InputError("the operator is not an Operator; wrap a function with operators.from_function")
+        self.measurement = _checked("measurement", self.measurement, self.operator.blank)
+        if self.truth is not None:
+            self.truth = _checked("truth", self.truth, torch.empty(self.operator.shape))
+        if self.photons is not None and (self.measurement.is_complex() or self.measurement.min() < 0):
+            raise InputError("photon counts cannot be negative or complex; give sigma for Gaussian noise instead")
+
+    def data(self, device: torch.device) -> "Data":
+        operator = self.operator.to(device)
+        y = channels_first(self.measurement, operator.blank.ndim).to(device)
+        data = Data(operator, y if operator.observed is None else y * operator.observed, None, self.peak)
+        if self.photons is not None:
+            return replace(data, noise=Poisson(self.photons))
+        if self.snr is not None:  # y holds the signal's power and the noise's
+            ratio = 10 ** (-self.snr / 10)
+            return replace(data, noise=Gaussian(data.rms * math.sqrt(ratio / (1 + ratio))))
+        return data if self.sigma is None else replace(data, noise=Gaussian(self.sigma))
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """All that a method may see, so never the truth. `y` and images have a leading channel axis."""
+
+    operator: Operator
+    y: Tensor
+    noise: Noise | None  # None until it has been estimated
+    peak: float | None = None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (len(self.y), *self.operator.shape)
+
+    @property
+    def device(self) -> torch.device:
+        return self.y.device
+
+    @property
+    def likelihood(self) -> Noise:
+        assert self.noise is not None, "the noise is estimated before a method starts"
+        return self.noise
+
+    @cached_property
+    def count(self) -> int:
+        """M, the number of real values that were measured."""
+        return int(self._sum(torch.ones_like(self.y.real, dtype=torch.int64))) * (1 + self.y.is_complex())
+
+    @cached_property
+    def rms(self) -> float:
+        return math.sqrt(float(self._sum(self.y.abs().double().square())) / self.count)
+
+    @cached_property
+    def sigma(self) -> float:
+        """The noise's root-mean-square size."""
+        if isinstance(self.likelihood, Gaussian):
+            return self.likelihood.sigma
+        return math.sqrt(float(self._sum(self.likelihood.variance(self.y))) / self.count)
+
+    def misfit(self, x: Tensor) -> Tensor:
+        """‖y − Φx‖²/M for Gaussian noise; in general h·NLL with h = 2σ²/M. It is near σ² at the truth."""
+        return self._sum(self.likelihood.misfit(self.operator.forward(x), self.y, self.sigma)) / self.count
+
+    def scaled(self, factor: float) -> "Data":
+        noise = self.noise and self.noise.scaled(factor)
+        return Data(self.operator, self.y * factor, noise, self.peak and self.peak * factor)
+
+    def _sum(self, values: Tensor) -> Tensor:
+        return (values if self.operator.observed is None else values * self.operator.observed.to(values.dtype)).sum()
+
+
+def simulate(
+    image: ArrayLike | Tensor,
+    operator: Operator,
+    *,
+    snr: float | None = None,
+    sigma: float | None = None,
+    photons: float | None = None,
+    seed: int = 0,
+) -> Problem:
+    """Measure an image with values in [0, 1], and add noise. With no noise given, the operator's usual SNR is used."""
+    if snr is None and sigma is None and photons is None:
+        snr = operator.default_snr
+    origin = Settings.of(snr=snr, sigma=sigma, photons=photons, noise_seed=seed).changed()
+    truth = _checked("image", image, torch.empty(operator.shape))
+    if truth.min() < -1e-3 or truth.max() > 1 + 1e-3:
+        raise InputError(f"the image's values span {truth.min():.4g} to {truth.max():.4g}; scale them into [0, 1]")
+    clean = operator(channels_first(truth, 2).to(operator.device)).detach().cpu()
+    observed = 1 if operator.observed is None else operator.observed.cpu()
+    generator = stream(seed, "noise", fingerprint(truth))
+    if snr is not None:
+        noise = normal_like(clean, generator) * observed
+        noise *= 10 ** (-snr / 20) * clean.norm() / noise.norm()
+        y, sigma = clean + noise, Data(operator.to(noise.device), noise, None).rms
+    elif sigma is not None:
+        y = Gaussian(sigma).draw(clean, generator) * observed
+    elif clean.is_complex() or clean.min() < -1e-4:
+        raise InputError("this operator's output is not an intensity, so it has no photon noise; give snr or sigma")
+    else:
+        assert photons is not None
+        y = Poisson(photons).draw(clean, generator) * observed
+    return Problem(operator, channels_last(y), sigma=sigma, photons=photons, truth=truth, peak=1.0, origin=origin)
+
+
+def channels_first(values: Tensor, grey_ndim: int) -> Tensor:
+    return values[None] if values.ndim == grey_ndim else values.movedim(-1, 0).contiguous()
+
+
+def channels_last(values: Tensor, axis: int = 0) -> Tensor:
+    return values.squeeze(axis) if values.shape[axis] == 1 else values.movedim(axis, -1).contiguous()
+
+
+def _checked(name: str, values: ArrayLike | Tensor, like: Tensor) -> Tensor:
+    values = as_tensor(values).detach().cpu()
+    if values.shape not in (like.shape, (*like.shape, 3)):
+        transposed = "; it looks transposed" if values.shape == like.shape[::-1] else ""
+        raise InputError(
+            f"the {name} has shape {tuple(values.shape)}, but the operator needs {tuple(like.shape)}{transposed}; "
+            "build the operator to match"
+        )
+    if values.is_complex() and not like.is_complex():
+        raise InputError(f"the {name} is complex, but the operator needs real values; give its magnitude")
+    values = values.to(torch.complex64 if like.is_complex() else torch.float32, copy=True)
+    if bad := int((~values.isfinite()).sum()):
+        raise InputError(f"the {name} has {bad:,} values that are NaN or infinite; replace them")
+    return values

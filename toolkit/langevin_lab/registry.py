@@ -1,0 +1,46 @@
+"""The tables of operators, methods and presets. Reading them imports no implementation."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One choice: its label, where it lives, and the settings that it takes."""
+
+    label: str
+    path: str  # "module:name", inside this package
+    settings: tuple[str, ...] = ()
+    operators: tuple[str, ...] = ()  # for a method: the only operators it suits; empty for all
+    random: bool = False  # for an operator: it takes `seed`, for its masks
+    colour: bool = False  # for an operator: a colour image is measured in colour, not turned grey
+
+    def load(self) -> Any:
+        module, name = self.path.split(":")
+        return getattr(import_module(f"langevin_lab.{module}"), name)
+
+
+OPERATORS = {
+    "ct": Entry("Sparse-view CT", "operators.ct:ParallelBeam", ("views",)),
+    "phase": Entry("Phase retrieval", "operators.phase:CodedDiffraction", ("masks", "mask_kind"), random=True),
+}
+
+SAMPLERS = {
+    "adam-ld": Entry("Adam-LD", "samplers.adam_ld:AdamLD", ("step_size", "friction", "beta")),
+    "p-ld": Entry("p-LD", "samplers.p_ld:PLD", ("step_size", "beta")),
+    "sgm-ld": Entry("SGm-LD", "samplers.sgm_ld:SGmLD", ("step_size", "friction")),
+    "sgld": Entry("SGLD", "samplers.sgld:SGLD", ("step_size",)),
+}
+
+# What every sampler takes, beside its own settings.
+CHAIN_SETTINGS = ("preset", "weight_decay", "iterations", "burn_in")
+
+METHODS = {
+    "fbp": Entry("Filtered back-projection", "methods.direct:Direct", operators=("ct",)),
+}
+
+PRESETS = {
+    "small": Entry("Small: the paper's algorithm on a small network", "methods.weight_chain:Small"),
+    "paper": Entry("Paper: the published network and settings", "methods.weight_chain:Paper"),
+}

@@ -1,0 +1,21 @@
+"""Langevin samplers. Each is a frozen dataclass with one method, `step(chain, target)`."""
+
+from langevin_lab.samplers.adam_ld import AdamLD
+from langevin_lab.samplers.base import Chain, Sampler, Target
+from langevin_lab.samplers.harness import GaussianTarget, check_gaussian, sample_gaussian
+from langevin_lab.samplers.p_ld import PLD
+from langevin_lab.samplers.sgld import SGLD
+from langevin_lab.samplers.sgm_ld import SGmLD
+
+__all__ = [
+    "PLD",
+    "SGLD",
+    "AdamLD",
+    "Chain",
+    "GaussianTarget",
+    "SGmLD",
+    "Sampler",
+    "Target",
+    "check_gaussian",
+    "sample_gaussian",
+]

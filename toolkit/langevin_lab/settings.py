@@ -1,0 +1,153 @@
+"""Every setting, once: its type, default, range and help."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import param
+from param import Field
+
+from langevin_lab.errors import InputError
+from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
+
+MAX_SIDE = 4096  # pixels
+MAX_VIEWS = 10_000
+MAX_ITERATIONS = 10_000_000
+OPEN = (False, False)
+
+
+def _choice(table: Iterable[str], default: str, doc: str) -> Any:
+    return Field(default=default, parameter=param.Selector, objects=list(table), doc=doc)
+
+
+class Settings(param.Model):
+    """The settings of a run. `None` leaves a value to the operator, sampler or preset."""
+
+    image: str | None = Field(default=None, doc="An image file, or the name of a built-in image.")
+    size: int | None = Field(
+        default=None, bounds=(8, MAX_SIDE), doc="Resize the image so that its longer side has this many pixels."
+    )
+    crop: bool = Field(default=False, doc="Cut the central square out of the image before any resizing.")
+
+    operator: str = _choice(OPERATORS, "ct", "How the image is measured.")
+    views: int = Field(default=50, bounds=(1, MAX_VIEWS), doc="CT: projection angles, evenly spaced over 180°.")
+    masks: int = Field(default=3, bounds=(1, 64), doc="Phase retrieval: the number of coded masks.")
+    mask_kind: Literal["bipolar", "uniform"] = Field(
+        default="bipolar", doc="Phase retrieval: masks of ±1, or of uniformly random phase."
+    )
+
+    snr: float | None = Field(
+        default=None, bounds=(-20, None), label="SNR", doc="Signal-to-noise ratio in dB; inf for no noise."
+    )
+    sigma: float | None = Field(
+        default=None, bounds=(0, 1e12), doc="Standard deviation of Gaussian noise, in the measurement's units."
+    )
+    photons: float | None = Field(
+        default=None, bounds=(0, 1e12), inclusive_bounds=OPEN, doc="Poisson noise: the mean count at intensity 1."
+    )
+
+    method: str = Field(
+        default="adam-ld", doc=f"One of {', '.join(SAMPLERS | METHODS)}; or your own sampler as file.py:Class."
+    )
+    preset: str = _choice(PRESETS, "small", "The network and the schedule that a sampler runs on.")
+    weight_decay: float | Literal["auto"] = Field(
+        default="auto", doc="λ in the loss, or auto to choose it from the measurement."
+    )
+    iterations: int | None = Field(default=None, bounds=(1, MAX_ITERATIONS), doc="Steps in all, burn-in included.")
+    burn_in: int | None = Field(
+        default=None, bounds=(0, MAX_ITERATIONS), label="Burn-in", doc="Steps before samples count towards the mean."
+    )
+    step_size: float | None = Field(
+        default=None, bounds=(0, 1e6), inclusive_bounds=OPEN, doc="The sampler's step size."
+    )
+    friction: float | None = Field(
+        default=None, bounds=(0, 1), inclusive_bounds=(False, True), doc="The share of momentum lost in a step."
+    )
+    beta: float | None = Field(
+        default=None, bounds=(0, 1), inclusive_bounds=(True, False), doc="Memory of the squared-gradient average."
+    )
+    level: float = Field(
+        default=90, bounds=(0, 99.9), doc="Coverage of each pixel's interval, in percent; 0 for no intervals."
+    )
+    chains: int = Field(default=1, bounds=(1, 16), doc="Independent chains; R-hat compares them.")
+    keep_samples: int = Field(default=32, bounds=(0, 4096), doc="Samples of each chain to keep in the result.")
+
+    seed: int = Field(default=0, bounds=(0, 2**63 - 1), doc="Seeds the noise, masks, network and chain.")
+    noise_seed: int | None = Field(
+        default=None, bounds=(0, 2**63 - 1), doc="Seeds the measurement alone, so that --seed leaves it fixed."
+    )
+    device: str = Field(default="auto", doc="auto (CUDA, else the CPU), cpu, cuda or cuda:N.")
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        default="auto", doc="Arithmetic of the network; auto is bfloat16 where the hardware has it."
+    )
+
+    @property
+    def measurement_seed(self) -> int:
+        return self.seed if self.noise_seed is None else self.noise_seed
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [name for name in cls.param if name != "name"]
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Validated settings. Any fault is an `InputError`."""
+        settings = cls()
+        for name, value in values.items():
+            if name not in cls.names():
+                raise InputError(f"there is no setting named {name!r}; the settings are {', '.join(cls.names())}")
+            settings._assign(name, value.item() if hasattr(value, "item") else value)
+        settings._check_together()
+        return settings
+
+    def values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.names()}
+
+    def changed(self) -> dict[str, Any]:
+        """The values that differ from the defaults."""
+        return {name: value for name, value in self.values().items() if value != self.param[name].default}
+
+    def given(self, names: Iterable[str]) -> dict[str, Any]:
+        """Those of the named values that are set."""
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def replace(self, **values: Any) -> Self:
+        return self.of(**self.values() | values)
+
+    def _assign(self, name: str, value: Any) -> None:
+        field = self.param[name]
+        if name == "snr" and value == "inf":
+            value = math.inf
+        if isinstance(value, str) and (isinstance(field, param.Selector) or name in ("device", "weight_decay")):
+            value = value.strip().lower()
+        if name == "method" and isinstance(value, str) and ":" not in value:
+            value = value.strip().lower().replace("_", "-")
+        try:
+            if name == "weight_decay" and value != "auto" and not 0 <= (value := float(value)) < math.inf:
+                raise ValueError
+            if isinstance(value, float) and math.isnan(value):
+                raise ValueError
+            setattr(self, name, value)
+        except (ValueError, TypeError):
+            raise InputError(f"{name} is {value!r}; give {_expected(field)}") from None
+
+    def _check_together(self) -> None:
+        if len(noises := self.given(("snr", "sigma", "photons"))) > 1:
+            raise InputError(f"the noise is given as {' and '.join(noises)}; give only one of them")
+        if self.method not in SAMPLERS | METHODS and ":" not in self.method:
+            raise InputError(f"method is {self.method!r}; give {self.param.method.doc[0].lower()}{self.param.method.doc[1:-1]}")
+        if 0 < self.level < 1:
+            raise InputError(f"level is {self.level:g}, but it is in percent; give {100 * self.level:g}")
+
+
+def _expected(field: param.Parameter) -> str:
+    if field.name == "weight_decay":
+        return "auto, or a number that is 0 or more"
+    if isinstance(field, param.Selector):
+        return f"one of {', '.join(field.objects)}"
+    if not isinstance(field, param.Number) or field.bounds is None:
+        return "true or false" if isinstance(field, param.Boolean) else "text"
+    (low, high), (from_low, to_high) = field.bounds, field.inclusive_bounds
+    kind = "a whole number" if isinstance(field, param.Integer) else "a number"
+    upper = "" if high is None else f" and {'at most' if to_high else 'below'} {high:,}"
+    return f"{kind} that is {'at least' if from_low else 'above'} {low:,}{upper}"
