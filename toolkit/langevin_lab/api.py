@@ -14,9 +14,7 @@ from langevin_lab.problem import Problem, simulate
 from langevin_lab.registry import OPERATORS, SAMPLERS
 from langevin_lab.run import Run
 from langevin_lab.samplers import Sampler
-from langevin_lab.settings import Settings
-
-NOISE_SETTINGS = ("snr", "sigma", "photons")
+from langevin_lab.settings import NOISE_SETTINGS, Settings
 
 
 def make_operator(settings: Settings, shape: tuple[int, int]) -> Operator:
@@ -37,7 +35,9 @@ def make_problem(settings: Settings, image: Any = None) -> Problem:
     return simulate(image, operator, **settings.given(NOISE_SETTINGS), seed=settings.measurement_seed)
 
 
-def iterate(problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any) -> Run:
+def iterate(
+    problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any
+) -> Run:
     """Start a run whose loop the caller owns. It yields an `Update` a step, and has `result()`.
 
     `method` is a name, or your own sampler. With no `problem`, one is simulated from `image=` and the other settings.
@@ -61,7 +61,9 @@ def iterate(problem: Problem | None = None, method: Any = "adam-ld", *, network:
     return Run(problem, chosen, sampler, network)
 
 
-def reconstruct(problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any) -> Result:
+def reconstruct(
+    problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any
+) -> Result:
     """Run a method to its end. The arguments are those of `iterate`."""
     return iterate(problem, method, network=network, **settings).finish()
 
@@ -83,4 +85,6 @@ def _own_sampler(sampler: Any, settings: Settings) -> Sampler:
     try:
         return sampler(**settings.given(SAMPLERS["adam-ld"].settings))
     except TypeError as error:
-        raise InputError(f"{settings.method} cannot be built ({error}); match its fields to the settings given") from error
+        raise InputError(
+            f"{settings.method} cannot be built ({error}); match its fields to the settings given"
+        ) from error

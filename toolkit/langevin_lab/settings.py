@@ -8,11 +8,12 @@ import param
 from param import Field
 
 from langevin_lab.errors import InputError
-from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
+from langevin_lab.registry import CHAIN_SETTINGS, METHODS, OPERATORS, PRESETS, SAMPLERS
 
 MAX_SIDE = 4096  # pixels
 MAX_VIEWS = 10_000
 MAX_ITERATIONS = 10_000_000
+NOISE_SETTINGS = ("snr", "sigma", "photons")
 OPEN = (False, False)
 
 
@@ -132,12 +133,31 @@ class Settings(param.Model):
             raise InputError(f"{name} is {value!r}; give {_expected(field)}") from None
 
     def _check_together(self) -> None:
-        if len(noises := self.given(("snr", "sigma", "photons"))) > 1:
+        if len(noises := self.given(NOISE_SETTINGS)) > 1:
             raise InputError(f"the noise is given as {' and '.join(noises)}; give only one of them")
         if self.method not in SAMPLERS | METHODS and ":" not in self.method:
-            raise InputError(f"method is {self.method!r}; give {self.param.method.doc[0].lower()}{self.param.method.doc[1:-1]}")
+            raise InputError(
+                f"method is {self.method!r}; give {self.param.method.doc[0].lower()}{self.param.method.doc[1:-1]}"
+            )
         if 0 < self.level < 1:
             raise InputError(f"level is {self.level:g}, but it is in percent; give {100 * self.level:g}")
+
+
+# The settings by topic, for help pages and control panels.
+GROUPS = {
+    "Image": ("size", "crop"),
+    "Operator": ("operator", *dict.fromkeys(name for entry in OPERATORS.values() for name in entry.settings)),
+    "Noise": (*NOISE_SETTINGS, "seed", "noise_seed"),
+    "Method": (
+        "method",
+        *CHAIN_SETTINGS,
+        *dict.fromkeys(name for entry in SAMPLERS.values() for name in entry.settings),
+        "level",
+        "chains",
+        "keep_samples",
+    ),
+    "Machine": ("device", "precision"),
+}
 
 
 def _expected(field: param.Parameter) -> str:

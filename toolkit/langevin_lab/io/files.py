@@ -26,7 +26,9 @@ def reading(path: PathLike, kind: str) -> Iterator[Path]:
         raise
     except Exception as error:
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].replace(str(path), path.name)[:200]
-        raise InputError(f"{path.name} cannot be read as {kind} ({cause}); check that it is whole, or save it again") from error
+        raise InputError(
+            f"{path.name} cannot be read as {kind} ({cause}); check that it is whole, or save it again"
+        ) from error
 
 
 def check_output(path: PathLike, *, overwrite: bool) -> Path:
@@ -57,7 +59,9 @@ def writing(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        raise InputError(f"{path} could not be written ({error.strerror or error}); free some space, or give another path") from error
+        raise InputError(
+            f"{path} could not be written ({error.strerror or error}); free some space, or give another path"
+        ) from error
     finally:
         scratch.unlink(missing_ok=True)
 

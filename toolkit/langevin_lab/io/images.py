@@ -47,7 +47,9 @@ def load_image(source: PathLike, size: int | None = None, *, crop: bool = False,
         image = image[top : top + side, left : left + side]
     shape = tuple(round(n * (size or max(image.shape[:2])) / max(image.shape[:2])) for n in image.shape[:2])
     if min(shape) < 8 or max(shape) > MAX_SIDE:
-        raise InputError(f"{path.name} would be {shape[0]}×{shape[1]} pixels; give a size that makes each side 8 to {MAX_SIDE:,}")
+        raise InputError(
+            f"{path.name} would be {shape[0]}×{shape[1]} pixels; give a size that makes each side 8 to {MAX_SIDE:,}"
+        )
     if shape != image.shape[:2]:
         from skimage.transform import resize
 
@@ -130,7 +132,9 @@ def _read_dicom(path: Path) -> tuple[np.ndarray, bool]:
 
 def _check_size(shape: tuple[int, ...], path: Path) -> None:
     if math.prod(shape) > MAX_FILE_VALUES:
-        raise InputError(f"{path.name} holds {math.prod(shape):,} values, past the limit of {MAX_FILE_VALUES:,}; crop it first")
+        raise InputError(
+            f"{path.name} holds {math.prod(shape):,} values, past the limit of {MAX_FILE_VALUES:,}; crop it first"
+        )
 
 
 def _planes(pixels: np.ndarray, name: str) -> np.ndarray:
@@ -147,10 +151,14 @@ def _as_float(image: np.ndarray, name: str, *, stretch: bool) -> np.ndarray:
         raise InputError(f"{name} holds values of type {image.dtype}; give real numbers")
     if image.dtype.kind in "iu":
         if image.dtype.itemsize > 2 and 0 < image.max() < 2**16:
-            raise InputError(f"{name} is {image.dtype}, whose range would make it black; save it as uint8, uint16 or floats in [0, 1]")
+            raise InputError(
+                f"{name} is {image.dtype}, whose range would make it black; save it as uint8, uint16 or floats in [0, 1]"
+            )
         image = image / np.iinfo(image.dtype).max
     if not np.isfinite(image).all():
         raise InputError(f"{name} has {(~np.isfinite(image)).sum():,} values that are NaN or infinite; replace them")
     if not stretch and (image.min() < -1e-3 or image.max() > 1 + 1e-3):
-        raise InputError(f"{name} has values from {image.min():.4g} to {image.max():.4g} of full scale; scale them into [0, 1]")
+        raise InputError(
+            f"{name} has values from {image.min():.4g} to {image.max():.4g} of full scale; scale them into [0, 1]"
+        )
     return image.astype(np.float64)

@@ -44,7 +44,9 @@ class Result:
 
     def summary(self) -> str:
         facts = self.dataset.attrs
-        parts = [f"{self.settings['method']} {self.status} after {self.dataset.sizes['iteration']:,} iterations in {self.seconds:.1f} s"]
+        parts = [
+            f"{self.settings['method']} {self.status} after {self.dataset.sizes['iteration']:,} iterations in {self.seconds:.1f} s"
+        ]
         shown = {
             "final_psnr": "PSNR {:.2f} dB",
             "final_ssim": "SSIM {:.3f}",
@@ -83,7 +85,11 @@ def load(path: PathLike) -> Result:
         if version is None or "estimate" not in dataset or "settings" not in dataset.attrs:
             raise InputError(f"{file.name} is not a Langevin Lab result; give a file that a run wrote")
         if version > FORMAT_VERSION:
-            raise InputError(f"{file.name} has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade Langevin Lab")
+            raise InputError(
+                f"{file.name} has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade Langevin Lab"
+            )
         if dataset.nbytes > MAX_RESULT_BYTES:
-            raise InputError(f"{file.name} unpacks to more than {MAX_RESULT_BYTES:,} bytes; open it with xarray instead")
+            raise InputError(
+                f"{file.name} unpacks to more than {MAX_RESULT_BYTES:,} bytes; open it with xarray instead"
+            )
         return Result(dataset.load())

@@ -61,4 +61,6 @@ class Method(Stateful):
 
     def failure(self) -> str | None:
         """Why the run cannot go on, with advice. Calling this waits for the device."""
-        return None if self.loss.isfinite() else "the image stopped being finite; check the operator and the noise level"
+        return (
+            None if self.loss.isfinite() else "the image stopped being finite; check the operator and the noise level"
+        )

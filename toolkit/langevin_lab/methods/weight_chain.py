@@ -64,9 +64,7 @@ class WeightChain(Sampling):
     def _build(self, generator: torch.Generator) -> nn.Module:
         # Batch norm needs more than one pixel at the coarsest level.
         levels = min(self.levels, math.ceil(math.log2(max(self._data.operator.shape))) - 1)
-        with torch.device("meta"):
-            module = SkipUNet(len(self._data.y), self.width, levels)
-        return initialise(module, generator)
+        return initialise(SkipUNet(len(self._data.y), self.width, levels), generator)
 
     def _weight_decay(self) -> float:
         """The paper's best values follow λ ∝ σ⁴, down to its 1e-6 for CT. The other factors make the rule unitless."""

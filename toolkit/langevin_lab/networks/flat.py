@@ -4,23 +4,6 @@ import torch
 from torch import Tensor, nn
 
 
-def initialise[M: nn.Module](module: M, generator: torch.Generator) -> M:
-    """Give a module that was built on the meta device PyTorch's default weights, drawn from `generator`.
-
-    Building it anywhere else would draw from the global generator, which runs must not share.
-    """
-    module.to_empty(device="cpu")
-    with torch.no_grad():
-        for layer in module.modules():
-            if isinstance(layer, nn.Conv2d):
-                bound = layer.weight[0].numel() ** -0.5
-                for weights in layer.parameters():
-                    weights.uniform_(-bound, bound, generator=generator)
-            elif isinstance(layer, nn.BatchNorm2d):
-                layer.reset_parameters()
-    return module
-
-
 class FlatNetwork:
     """Makes every weight of `module` a view of `weights`, in channels-last order."""
 

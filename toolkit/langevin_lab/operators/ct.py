@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
-from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
@@ -27,7 +26,9 @@ class ParallelBeam(LinearOperator):
     capturable = True
     default_snr = 50.0
 
-    def __init__(self, size: Size, views: int = 50, *, angles: ArrayLike | None = None, bins: int | None = None) -> None:
+    def __init__(
+        self, size: Size, views: int = 50, *, angles: ArrayLike | None = None, bins: int | None = None
+    ) -> None:
         super().__init__(size)
         given = None if angles is None else as_tensor(angles).double().flatten().cpu()
         self.views = views if given is None else len(given)
@@ -43,13 +44,15 @@ class ParallelBeam(LinearOperator):
             raise InputError("some angles are not finite numbers; give one angle a view, in degrees")
         self.bins = bins or math.ceil(math.sqrt(2) * max(self.shape))
         self.matrix, self.matrix_t = joseph.matrices(self.shape, *self._rays())
-        self.padded = 2 * next_fast_len(self.bins, real=True)
+        self.padded = 64 * math.ceil(self.bins / 32)  # twice the detector, so that filters do not wrap round
         self.ramp = _ramp(self.padded)
 
     def _rays(self) -> tuple[Tensor, Tensor]:
         theta = self.angles.deg2rad()[:, None]
         offsets = torch.arange(self.bins) - self.bins // 2
-        points = torch.stack([self.shape[0] // 2 - offsets * theta.sin(), self.shape[1] // 2 + offsets * theta.cos()], -1)
+        points = torch.stack(
+            [self.shape[0] // 2 - offsets * theta.sin(), self.shape[1] // 2 + offsets * theta.cos()], -1
+        )
         directions = torch.stack([theta.cos(), theta.sin()], -1).expand_as(points)
         return points.flatten(0, 1), directions.flatten(0, 1)
 

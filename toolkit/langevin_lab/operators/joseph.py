@@ -24,7 +24,9 @@ def matrices(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tupl
 def _taps(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each ray crosses every row, or every column, once, between two pixels that share its length there."""
     steep = directions[:, :1].abs() >= directions[:, 1:].abs()
-    (start, start_across), (step, step_across) = (torch.where(steep, v, v.flip(1)).T[..., None] for v in (points, directions))
+    (start, start_across), (step, step_across) = (
+        torch.where(steep, v, v.flip(1)).T[..., None] for v in (points, directions)
+    )
     along = torch.arange(max(shape), dtype=torch.int32)
     position = start_across + (along - start) * (step_across / step)
     below = position.floor()
@@ -40,7 +42,9 @@ def _taps(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tuple[T
 def _to_torch(matrix: Any) -> Tensor:
     starts, columns = (torch.from_numpy(index).int() for index in (matrix.indptr, matrix.indices))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-        return torch.sparse_csr_tensor(starts, columns, torch.from_numpy(matrix.data), matrix.shape, check_invariants=False)
+        return torch.sparse_csr_tensor(
+            starts, columns, torch.from_numpy(matrix.data), matrix.shape, check_invariants=False
+        )
 
 
 class _Product(torch.autograd.Function):

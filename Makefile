@@ -1,0 +1,36 @@
+# uv finds or installs the Python in .python-version. Without uv, a private copy goes into .uv.
+UV := $(or $(shell command -v uv),.uv/bin/uv)
+BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints constraints.txt --editable .
+
+.PHONY: run test lint benchmark-tools
+
+run: .venv/.app
+	$(BIN)/panel serve apps/sampler_explorer.py --address localhost --show
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark-tools: .venv/.test
+	$(INSTALL) --group benchmark
+
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet uv
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --quiet .venv
+
+.venv/.app: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL)
+	touch $@
+
+.venv/.test: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --group test
+	touch $@
