@@ -1,0 +1,1 @@
+"""Plots and panels, shared by the apps and notebooks."""

@@ -1,0 +1,89 @@
+"""A run at one moment, under the names of the result file, so that live runs and saved ones are shown alike."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from langevin_lab import describe
+from langevin_lab.io.result import Result
+from langevin_lab.methods.sampling import Sampling
+from langevin_lab.run import Run
+
+TRACES = ("iteration", "elapsed", "loss", "psnr", "sample_psnr")
+DRAWS = 128  # samples kept for the pixel plot
+DIAGNOSTICS_SHARE = 0.015  # of a run's time
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    arrays: dict[str, np.ndarray]
+    facts: dict[str, Any]
+    result: Result | None = None  # once the run has ended
+
+    @classmethod
+    def of(cls, result: Result) -> "Snapshot":
+        arrays = {str(name): variable.values for name, variable in result.dataset.variables.items()}
+        facts = dict(result.dataset.attrs) | {"estimator": result.dataset.estimate.attrs.get("estimator", "")}
+        if "posterior_std" in result:
+            facts["spread"] = result.dataset.posterior_std.attrs.get("long_name")
+        if "samples" in result:
+            arrays["draws"] = arrays["samples"][0]
+        return cls(arrays, facts, result)
+
+    @property
+    def iteration(self) -> int:
+        return len(self.arrays["iteration"])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    def last(self, trace: str) -> float:
+        return float(self.arrays[trace][-1]) if len(self.arrays.get(trace, ())) else math.nan
+
+    def rewound(self, frame: int) -> "Snapshot":
+        """The run as it stood at one of its frames, as far as its result tells."""
+        iteration = int(self.arrays["frame"][frame])
+        arrays = {name: self.arrays[name][:iteration] for name in TRACES if name in self.arrays}
+        return replace(
+            self, arrays=arrays | {"estimate": self.arrays["frames"][frame]}, facts=self.facts | {"replay": 1}
+        )
+
+
+class Observer:
+    """Takes one run's snapshots, in its worker. The costly parts are renewed less often."""
+
+    def __init__(self) -> None:
+        self._costly = Snapshot({}, {})
+        self._due = 0.0
+
+    def __call__(self, run: Run) -> Snapshot:
+        if run.status != "running":
+            final = Snapshot.of(run.result())
+            return replace(final, arrays=final.arrays | _draws(run))
+        if time.monotonic() >= self._due:
+            started = time.thread_time()
+            self._costly = Snapshot(_values(describe.diagnostics(run)) | _draws(run), describe.attributes(run))
+            self._due = time.monotonic() + min(max((time.thread_time() - started) / DIAGNOSTICS_SHARE, 0.5), 10)
+        arrays = _values(describe.images(run) | describe.traces(run))
+        return Snapshot(self._costly.arrays | arrays, self._costly.facts | _facts(run))
+
+
+def _facts(run: Run) -> dict[str, Any]:
+    method = run.method
+    facts = {"stage": method.stage, "iterations": run.iterations, "estimator": method.estimator} | method.facts()
+    return facts | ({"spread": method.spread["long_name"]} if isinstance(method, Sampling) else {})
+
+
+def _draws(run: Run) -> dict[str, np.ndarray]:
+    if not isinstance(method := run.method, Sampling) or not (count := method.samples.shape[1]):
+        return {}
+    stride = math.ceil(count / DRAWS)
+    return {"draws": run.to_user(method.samples[0, ::stride]), "draw": method.sample_iterations[::stride].numpy()}
+
+
+def _values(variables: describe.Variables) -> dict[str, np.ndarray]:
+    return {name: np.asarray(values) for name, (_, values) in variables.items()}
