@@ -94,14 +94,14 @@ def attributes(run: "Run") -> dict[str, Any]:
         "advice": run.advice,
         "seconds": run.seconds,
         "iterations": run.iterations,
-        "noise_sigma": math.nan if run.data.noise is None else run.data.sigma * run.scale,
+        "noise_sigma": run.data.sigma * run.scale,
         "scale": run.scale,
         "langevin_lab_version": __version__,
         "torch_version": str(torch.__version__),
         "numpy_version": np.__version__,
         "device": torch.cuda.get_device_name(run.device) if run.device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
-        **run.method.facts(),
+        **run.method.facts(run.scale),
     }
     if run.problem.truth is not None and run.iteration:
         found |= _scores(run)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from langevin_lab.errors import InputError
 from langevin_lab.noise import Gaussian, Noise, Poisson
-from langevin_lab.operators.base import Operator, as_tensor
+from langevin_lab.operators.base import LinearOperator, Operator, as_tensor
 from langevin_lab.settings import Settings
 from langevin_lab.streams import fingerprint, normal_like, stream
 
@@ -39,6 +39,8 @@ class Problem:
         if not isinstance(self.operator, Operator):
             raise InputError("the operator is not an Operator; wrap a function with operators.from_function")
         self.measurement = _checked("measurement", self.measurement, self.operator.blank)
+        if self.measurement.ndim > self.operator.blank.ndim and not isinstance(self.operator, LinearOperator):
+            raise InputError("this operator is not linear, so it takes grey images only; load the image with grey=True")
         if self.truth is not None:
             self.truth = _checked("truth", self.truth, torch.empty(self.operator.shape))
         if self.photons is not None and (self.measurement.is_complex() or self.measurement.min() < 0):
@@ -64,6 +66,7 @@ class Data:
     y: Tensor
     noise: Noise | None  # None until it has been estimated
     peak: float | None = None
+    nonnegative: bool = True
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -90,20 +93,32 @@ class Data:
     @cached_property
     def sigma(self) -> float:
         """The noise's root-mean-square size."""
-        if isinstance(self.likelihood, Gaussian):
-            return self.likelihood.sigma
+        if not isinstance(self.noise, Poisson):
+            return math.nan if self.noise is None else self.noise.sigma
         return math.sqrt(float(self._sum(self.likelihood.variance(self.y))) / self.count)
 
     def misfit(self, x: Tensor) -> Tensor:
         """‖y − Φx‖²/M for Gaussian noise; in general h·NLL with h = 2σ²/M. It is near σ² at the truth."""
-        return self._sum(self.likelihood.misfit(self.operator.forward(x), self.y, self.sigma)) / self.count
+        noise = self.noise or Gaussian(0.0)
+        return self._sum(noise.misfit(self.operator.forward(x), self.y, self.sigma)) / self.count
 
     def scaled(self, factor: float) -> "Data":
         noise = self.noise and self.noise.scaled(factor)
-        return Data(self.operator, self.y * factor, noise, self.peak and self.peak * factor)
+        return replace(self, y=self.y * factor, noise=noise, peak=self.peak and self.peak * factor)
+
+    def linearised(self, x: Tensor) -> "Data":
+        """The linear problem that agrees with this one near the image `x`."""
+        if isinstance(self.operator, LinearOperator):
+            return self
+        operator, y = self.operator.linearise(x[0], self.y[0])
+        return replace(self, operator=operator, y=y[None], noise=self.noise and Gaussian(self.sigma))
+
+    def masked(self, values: Tensor) -> Tensor:
+        """`values`, with zeros where nothing is measured."""
+        return values if self.operator.observed is None else values * self.operator.observed.to(values.dtype)
 
     def _sum(self, values: Tensor) -> Tensor:
-        return (values if self.operator.observed is None else values * self.operator.observed.to(values.dtype)).sum()
+        return self.masked(values).sum()
 
 
 def simulate(

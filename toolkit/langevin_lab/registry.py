@@ -23,7 +23,11 @@ class Entry:
 
 OPERATORS = {
     "ct": Entry("Sparse-view CT", "operators.ct:ParallelBeam", ("views",)),
-    "phase": Entry("Phase retrieval", "operators.phase:CodedDiffraction", ("masks", "mask_kind"), random=True),
+    "phase": Entry("Phase retrieval", "operators.phase:CodedDiffraction", ("masks", "mask_kind", "mask"), random=True),
+    "blur": Entry("Deblurring", "operators.blur:Blur", ("blur_width", "psf"), colour=True),
+    "denoise": Entry("Denoising", "operators.pixels:Denoise", colour=True),
+    "inpaint": Entry("Inpainting", "operators.pixels:Inpaint", ("fraction", "mask"), random=True, colour=True),
+    "mri": Entry("MRI", "operators.mri:MRI", ("fraction", "mask"), random=True, colour=True),
 }
 
 SAMPLERS = {
@@ -31,6 +35,9 @@ SAMPLERS = {
     "p-ld": Entry("p-LD", "samplers.p_ld:PLD", ("step_size", "beta")),
     "sgm-ld": Entry("SGm-LD", "samplers.sgm_ld:SGmLD", ("step_size", "friction")),
     "sgld": Entry("SGLD", "samplers.sgld:SGLD", ("step_size",)),
+    "adam-ld-corrected": Entry(
+        "Corrected Adam-LD", "samplers.corrected:CorrectedAdamLD", ("step_size", "friction", "beta")
+    ),
 }
 
 # What every sampler takes, beside its own settings.
@@ -38,9 +45,16 @@ CHAIN_SETTINGS = ("preset", "weight_decay", "iterations", "burn_in")
 
 METHODS = {
     "fbp": Entry("Filtered back-projection", "methods.direct:Direct", operators=("ct",)),
+    "tv": Entry("Total variation", "methods.tv:TotalVariation"),
+    "wf": Entry("Wirtinger flow", "methods.descent:PixelDescent", ("iterations",)),
+    "dip": Entry("Deep image prior", "methods.dip:DeepImagePrior", ("preset", "iterations", "step_size")),
+    "adam": Entry(
+        "Adam with weight decay", "methods.dip:DecayedAdam", ("preset", "weight_decay", "iterations", "step_size")
+    ),
 }
 
 PRESETS = {
+    "fast": Entry("Fast: the most accurate, in under a minute", "methods.fast:Fast"),
     "small": Entry("Small: the paper's algorithm on a small network", "methods.weight_chain:Small"),
     "paper": Entry("Paper: the published network and settings", "methods.weight_chain:Paper"),
 }

@@ -14,6 +14,7 @@ MAX_SIDE = 4096  # pixels
 MAX_VIEWS = 10_000
 MAX_ITERATIONS = 10_000_000
 NOISE_SETTINGS = ("snr", "sigma", "photons")
+FILE_SETTINGS = ("psf", "mask", "prior")  # paths, which a browser may never give
 OPEN = (False, False)
 
 
@@ -36,6 +37,17 @@ class Settings(param.Model):
     mask_kind: Literal["bipolar", "uniform"] = Field(
         default="bipolar", doc="Phase retrieval: masks of ±1, or of uniformly random phase."
     )
+    blur_width: float = Field(
+        default=1.0, bounds=(0, 256), inclusive_bounds=(False, True), doc="Blur: the Gaussian's std, in pixels."
+    )
+    psf: str | None = Field(default=None, doc="Blur: a file with your own point-spread function.")
+    fraction: float | None = Field(
+        default=None,
+        bounds=(0, 1),
+        inclusive_bounds=(False, True),
+        doc="Inpainting and MRI: the share that is measured; by default 0.5 and 0.25.",
+    )
+    mask: str | None = Field(default=None, doc="Phase retrieval, inpainting and MRI: a file with your own masks.")
 
     snr: float | None = Field(
         default=None, bounds=(-20, None), label="SNR", doc="Signal-to-noise ratio in dB; inf for no noise."
@@ -50,7 +62,7 @@ class Settings(param.Model):
     method: str = Field(
         default="adam-ld", doc=f"One of {', '.join(SAMPLERS | METHODS)}; or your own sampler as file.py:Class."
     )
-    preset: str = _choice(PRESETS, "small", "The network and the schedule that a sampler runs on.")
+    preset: str = _choice(PRESETS, "fast", "The network and the schedule that a sampler runs on.")
     weight_decay: float | Literal["auto"] = Field(
         default="auto", doc="λ in the loss, or auto to choose it from the measurement."
     )

@@ -10,23 +10,12 @@ from langevin_lab.settings import Settings
 from langevin_lab.state import Stateful
 
 
-class Method(Stateful):
-    """Reconstructs an image one short step at a time. It works on data scaled to about [0, 1].
+class Task(Stateful):
+    """Work that is done in a known number of short steps."""
 
-    Images are (channel, row, column).
-    """
-
-    estimator = "map"
-    bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
-    needs_noise = True
-    stage = "solving"  # shown beside the iteration
-
-    def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
-        self._data, self._settings = data, settings
+    def __init__(self, iterations: int) -> None:
         self._iterations = iterations
         self.iteration = 0
-        self.sample = torch.zeros(data.shape, device=data.device)
-        self.loss = torch.zeros((), device=data.device)  # the sample's data misfit
 
     @property
     def iterations(self) -> int:
@@ -41,11 +30,38 @@ class Method(Stateful):
         self.advance()
 
     def advance(self) -> None:
-        """Do the work of step `iteration`, counted from 1, and set `sample` and `loss`."""
+        """Do the work of step `iteration`, counted from 1."""
         raise NotImplementedError
 
+    def keep_pace(self, share: float) -> None:
+        """Step until this share of the work is done, so that one task can run inside the steps of another."""
+        while not self.done and self.iteration < share * self.iterations:
+            self.step()
+
+
+class Method(Task):
+    """Reconstructs an image one short step at a time. It works on data scaled to about [0, 1].
+
+    Each step sets `sample` and `loss`. Images are (channel, row, column).
+    """
+
+    estimator = "map"
+    bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
+    needs_noise = True
+
+    def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
+        self._data, self._settings = data, settings
+        super().__init__(iterations)
+        self.sample = torch.zeros(data.shape, device=data.device)
+        self.loss = torch.zeros((), device=data.device)  # the sample's data misfit
+
+    @property
+    def stage(self) -> str:
+        """Shown beside the iteration."""
+        return "solving"
+
     def show(self, image: Tensor) -> None:
-        self.sample, self.loss = image, self._data.misfit(image)
+        self.sample, self.loss = image.clone(), self._data.misfit(image)
 
     @property
     def estimate(self) -> Tensor:
@@ -55,8 +71,8 @@ class Method(Stateful):
         """Further images for the result, in the image's units."""
         return {}
 
-    def facts(self) -> dict[str, Any]:
-        """What was chosen or counted along the way, for the result's attributes."""
+    def facts(self, scale: float) -> dict[str, Any]:
+        """What was chosen or counted along the way, for the result's attributes. `scale` gives the user's units."""
         return {}
 
     def failure(self) -> str | None:

@@ -6,6 +6,8 @@ from torch import nn
 
 from langevin_lab.errors import InputError
 from langevin_lab.methods.base import Method
+from langevin_lab.methods.chains import Chains
+from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.survey import survey
 from langevin_lab.problem import Data
 from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
@@ -24,10 +26,19 @@ def build(
             raise InputError(f"method {settings.method} needs operator {' or '.join(entry.operators)}; try method tv")
         kind = entry.load()
     else:
+        kind = PRESETS[settings.preset].load()
         if sampler is None:
             entry = SAMPLERS[settings.method]
-            sampler = entry.load()(**settings.given(entry.settings))
-        kind = PRESETS[settings.preset].load()
+            defaults = {name: value for name, value in kind.sampler_defaults.items() if name in entry.settings}
+            sampler = entry.load()(**defaults | settings.given(entry.settings))
         extras["sampler"] = sampler
+    if network is not None and not kind.bounded:
+        raise InputError("your own network draws the image itself; use it with a sampler in preset small, dip or adam")
     data, scale = survey(data, bounded=kind.bounded, needs_noise=kind.needs_noise)
+    if settings.chains > 1 and issubclass(kind, Sampling):
+        return (
+            Chains(data, settings, [kind(data, settings, chain=n, **extras) for n in range(settings.chains)]),
+            data,
+            scale,
+        )
     return kind(data, settings, **extras), data, scale

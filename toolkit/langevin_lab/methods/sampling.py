@@ -1,10 +1,11 @@
 """What all sampling methods share: burn-in, running moments, stored samples, and the guard against collapse."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.diagnostics.streaming import Guard, Moments, Store
 from langevin_lab.errors import InputError
 from langevin_lab.methods.base import Method
@@ -20,7 +21,11 @@ class Sampling(Method):
     """A method whose estimate is the mean of its samples after burn-in."""
 
     estimator = "mmse"
-    spread = {"long_name": "posterior std", "is_posterior": "yes"}  # the attributes of `posterior_std`
+    sampler_defaults: ClassVar[dict[str, float]] = {}  # for settings that the user leaves open
+    spread: ClassVar[dict[str, str]] = {
+        "long_name": "posterior std",
+        "is_posterior": "yes",
+    }  # the attributes of `posterior_std`
 
     def __init__(self, data: Data, settings: Settings, iterations: int, burn_in: int) -> None:
         """`iterations` and `burn_in` are the preset's. If only the length is set, burn-in keeps its share of it."""
@@ -45,7 +50,7 @@ class Sampling(Method):
         return self._burn_in
 
     @property
-    def stage(self) -> str:  # type: ignore[override]
+    def stage(self) -> str:
         return "sampling" if self.iteration > self.burn_in else "burn-in"
 
     def step(self) -> None:
@@ -68,6 +73,15 @@ class Sampling(Method):
         return torch.where(self.moments.count > 0, self.moments.mean.float(), self.sample)
 
     @property
+    def std(self) -> Tensor:
+        return self.moments.std
+
+    @property
+    def errors(self) -> ErrorModel | None:
+        """Where the truth is likely to be, once that is known."""
+        return None
+
+    @property
     def samples(self) -> Tensor:
         """The stored samples, as (chain, draw, channel, row, column)."""
         return self.store.kept[None]
@@ -77,9 +91,12 @@ class Sampling(Method):
         return self.store.positions + self.burn_in
 
     def maps(self) -> dict[str, Tensor]:
-        return {"posterior_std": self.moments.std} if self.iteration > self.burn_in else {}
+        found = {"posterior_std": self.std} if self.iteration > self.burn_in else {}
+        if self._settings.level and (errors := self.errors) is not None:
+            found["lower"], found["upper"] = errors.interval(self.estimate, self._settings.level)
+        return found
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, scale: float) -> dict[str, Any]:
         return {"burn_in": self.burn_in, "samples_left_out": int(self.offered - self.moments.count)}
 
     def failure(self) -> str | None:

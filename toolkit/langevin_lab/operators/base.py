@@ -143,6 +143,13 @@ class LinearOperator(Operator):
         probe = self._probe()
         return float(self.forward(probe).norm() ** 2 / probe.norm() ** 2)
 
+    @cached_property
+    def boost(self) -> float:
+        """The factor that makes preconditioned back-projection keep the size of the detail that it sees."""
+        probe = self._probe()
+        seen = self.transpose(self.precondition(self.forward(probe), 0.0)) / self.preconditioned_norm**2
+        return float(inner(probe, seen) / inner(seen, seen).clamp(min=1e-30))
+
     def _probe(self) -> Tensor:
         return normal_like(torch.empty(self.shape, device=self.device), stream(0, "probe"))
 

@@ -9,13 +9,14 @@ from torch import Tensor
 
 from langevin_lab.errors import InputError
 from langevin_lab.operators.base import LinearOperator, Operator, Size, as_tensor
+from langevin_lab.settings import Settings
 from langevin_lab.streams import stream
 
 
 class CodedDiffraction(Operator):
     """|F(Dₖx)| for masks Dₖ and the unitary Fourier transform F, as (mask, row, column).
 
-    `masks` is their number, drawn from `seed`, or the masks themselves. Images are non-negative, which fixes the sign.
+    `masks` of them are drawn from `seed`, unless `mask` gives them. Images are non-negative, which fixes the sign.
     """
 
     homogeneous = True
@@ -24,17 +25,21 @@ class CodedDiffraction(Operator):
     schedule = (5_000, 2_000)
     default_snr = 15.0
 
-    def __init__(self, size: Size, masks: int | ArrayLike = 3, mask_kind: str = "bipolar", *, seed: int = 0) -> None:
+    def __init__(
+        self, size: Size, masks: int = 3, mask_kind: str = "bipolar", mask: ArrayLike | None = None, *, seed: int = 0
+    ) -> None:
         super().__init__(size)
-        if mask_kind not in ("bipolar", "uniform"):
-            raise InputError(f"mask_kind is {mask_kind!r}; give bipolar or uniform")
-        if isinstance(masks, int):
-            draws = torch.rand(max(masks, 0), *self.shape, generator=stream(seed, "masks"))
-            masks = torch.where(draws < 0.5, -1.0, 1.0) if mask_kind == "bipolar" else (2j * math.pi * draws).exp()
-        given = as_tensor(masks).cpu()
-        if given.shape[1:] != self.shape or not len(given):
-            raise InputError(f"the masks have shape {tuple(given.shape)}; give one or more, each of shape {self.shape}")
-        self.masks = given.to(torch.complex64 if given.is_complex() else torch.float32)
+        Settings.of(masks=masks, mask_kind=mask_kind)
+        if mask is None:
+            draws = torch.rand(masks, *self.shape, generator=stream(seed, "masks"))
+            given = torch.where(draws < 0.5, -1.0, 1.0) if mask_kind == "bipolar" else (2j * math.pi * draws).exp()
+        else:
+            given = as_tensor(mask).cpu()
+        if given.ndim > 3 or given.shape[-2:] != self.shape or not given.isfinite().all() or not given.any():
+            raise InputError(
+                f"the masks have shape {tuple(given.shape)}; give finite masks, each of shape {self.shape}"
+            )
+        self.masks = given.reshape(-1, *self.shape).to(torch.complex64 if given.is_complex() else torch.float32)
 
     def field(self, x: Tensor) -> Tensor:
         return torch.fft.fft2(self.masks * x.unsqueeze(-3), norm="ortho")
@@ -51,7 +56,7 @@ class CodedDiffraction(Operator):
         return linear, torch.where(linear.paired, (y + mirrored)[..., half] / math.sqrt(2), y[..., half])
 
     def arrays(self) -> dict[str, Tensor]:
-        return {"masks": self.masks}
+        return {"mask": self.masks}
 
     def options(self) -> dict[str, Any]:
         return {"masks": len(self.masks), "mask_kind": "uniform" if self.masks.is_complex() else "bipolar"}
@@ -66,6 +71,13 @@ class _Derivative(LinearOperator):
         self.phase = source.field(anchor).sgn()
         self.norm = float(source.masks.abs().square().sum(0).max().sqrt())
         self.preconditioned_norm = 1.0
+        self.gain = float(source.masks.abs().square().sum(0).mean()) / 2  # half of each value is its unseen phase
+        self.boost = self.norm**2 / self.gain
+
+    def invert(self, y: Tensor) -> Tensor:
+        # Scaling the anchor changes no phase, so its direction is seen in full, and the rest at half strength.
+        x = self.transpose(y) / self.norm**2
+        return x + self.transpose(y - self.forward(x)) / self.gain
 
 
 class _KnownPhase(_Derivative):

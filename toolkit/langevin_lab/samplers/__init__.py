@@ -2,6 +2,7 @@
 
 from langevin_lab.samplers.adam_ld import AdamLD
 from langevin_lab.samplers.base import Chain, Sampler, Target
+from langevin_lab.samplers.corrected import CorrectedAdamLD
 from langevin_lab.samplers.harness import GaussianTarget, check_gaussian, sample_gaussian
 from langevin_lab.samplers.p_ld import PLD
 from langevin_lab.samplers.sgld import SGLD
@@ -12,6 +13,7 @@ __all__ = [
     "SGLD",
     "AdamLD",
     "Chain",
+    "CorrectedAdamLD",
     "GaussianTarget",
     "SGmLD",
     "Sampler",

@@ -1,0 +1,179 @@
+"""The `fast` preset: sample a tiny network that corrects a classical solver, taught by the image's own estimate."""
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from langevin_lab.diagnostics.intervals import ErrorModel
+from langevin_lab.diagnostics.streaming import Moments
+from langevin_lab.hardware import uses_bfloat16
+from langevin_lab.methods import error_bars
+from langevin_lab.methods.primal_dual import linear
+from langevin_lab.methods.rehearsal import CLUES, Solve, T, copies, detail
+from langevin_lab.methods.sampling import Sampling
+from langevin_lab.methods.tv import WeightSearch, back_project
+from langevin_lab.methods.weight_target import WeightTarget
+from langevin_lab.networks import FlatNetwork
+from langevin_lab.networks.corrector import Corrector
+from langevin_lab.problem import Data
+from langevin_lab.samplers import Chain, Sampler
+from langevin_lab.settings import Settings
+from langevin_lab.streams import stream
+
+ITERATIONS, BURN_IN = 1600, 1450
+COPY_PIXELS = 2**18  # in each round's copies together
+PRIOR_STD = 0.5  # of a weight, which sets the automatic weight decay
+
+
+class Fast(Sampling):
+    """Stages: TV, structure-tensor TV, then rounds of Langevin steps, each on fresh copies of the latest estimate.
+
+    The chain's target is the posterior of the weights given those copies, at a low temperature.
+    """
+
+    sampler_defaults: ClassVar = {"friction": 0.1}
+    spread: ClassVar = {"long_name": "spread of the chain (not a posterior std)", "is_posterior": "no"}
+
+    def __init__(self, data: Data, settings: Settings, sampler: Sampler, chain: int = 0) -> None:
+        super().__init__(data, settings, ITERATIONS, BURN_IN)
+        self.plain = WeightSearch(data, (2, 2, 1.5), settings.seed, oriented=False)
+        self.oriented = WeightSearch(data, (1.5, 1.5), settings.seed, oriented=True)
+        self.real, self.practice = Solve(self.plain.local), Solve(self.plain.local)
+        self._opening = max(1, min(self.burn_in // 4, 100))  # iterations before the network starts
+        self._sampler, self._channels = sampler, len(data.y)
+        start = stream(settings.seed, "network", chain)
+        module = Corrector(CLUES * self._channels, 2 * self._channels, T["width"], start)
+        network = FlatNetwork(module, data.device, bfloat16=uses_bfloat16(settings.precision, data.device))
+        temperature = T["heat"] / (T["batch"] * T["patch"] ** 2)
+        decay = settings.weight_decay
+        decay = temperature / (2 * PRIOR_STD**2) if isinstance(decay, str) else decay
+        self._target = WeightTarget(network, self._practice_loss, decay, temperature)
+        self.chain = Chain(network.weights.clone(), stream(settings.seed, "chain", chain, device=data.device))
+        self.round = 0
+        self.error = 0.0  # the classical solver's RMS error on the first copies: the unit of the network's output
+        self.units = self.next_truths = self.truths = self.measurements = self.clues = self.pool = torch.zeros(0)
+        self.sizes = Moments(self.sample)
+        self.evidence: dict[str, Tensor] = {}
+
+    @property
+    def stage(self) -> str:
+        if self.round == 0:
+            return "structure-tensor TV" if self.plain.done else "total variation"
+        return "sampling" if self.iteration > self.burn_in else f"burn-in, round {self.round} of {T['rounds']}"
+
+    @property
+    def errors(self) -> ErrorModel | None:
+        return error_bars.model(self.estimate, self.evidence, self._data) if self.evidence else None
+
+    def facts(self, scale: float) -> dict[str, Any]:
+        return super().facts(scale) | {"weight_decay": self._target.weight_decay}
+
+    def advance(self) -> None:
+        if self.iteration <= self._opening:
+            self._open(self.iteration / self._opening)
+        if self.iteration < self._opening:
+            return
+        step = self.iteration - self._opening + 1
+        progress = step / (self.iterations - self._opening + 1)
+        self._rehearse(progress)
+        self.chain.schedule.fill_(T["rate"] * min(step / 30, 1) * (0.05 + 0.95 * min((1 - progress) / 0.6, 1)))
+        self._draw_patches()
+        self._target.advance(self.chain, self._sampler)
+        # A sample costs a pass over the whole image, so burn-in looks at few of them.
+        if self.iteration > self.burn_in or step % max(8, self.sample.numel() // 4096) == 0:
+            image, size = self._correct(self.real.clues, self._local.y, step % 8)
+            self.offer(image[0], self._data.misfit(image[0]))
+            self.sizes.add(size[0], self.sampling & (self.guard.strikes == 0))
+        if self._settings.level and (self.done or self.iteration == self.burn_in + 16):
+            self._weigh_errors()
+
+    @property
+    def _local(self) -> Data:
+        return self.oriented.local
+
+    def _open(self, share: float) -> None:
+        """The classical stages, on the measurement and then on the first copies."""
+        self.plain.keep_pace(4 * share)
+        if self.plain.done and self.oriented.iteration == 0:
+            self.oriented.follow(self.plain)
+        self.oriented.keep_pace(4 * share - 1)
+        if self.oriented.done and not len(self.next_truths):
+            self.real.begin(self._local, self._local.y[None], (self.plain.weight, self.oriented.weight))
+            self._make_copies(self.oriented.image)
+        for solve in (self.real, self.practice):
+            solve.pace(self._local, 2 * share - 1)
+        self.show((self.oriented if self.plain.done else self.plain).image)
+
+    def _rehearse(self, progress: float) -> None:
+        """The next round's copies are made in the last fifth of this one, a little in each step."""
+        share = 5 * (progress * T["rounds"] - self.round) + 1
+        if self.round == T["rounds"] or share <= 0:
+            return
+        if not len(self.next_truths):
+            estimate = torch.cat([self._correct(self.real.clues, self._local.y, turn)[0] for turn in range(8)]).mean(0)
+            blurriness = self.error / max(float(detail(estimate).std()), 1e-6)
+            self._make_copies(estimate + min(T["sharp"] * max(blurriness - 0.5, 0), 0.6) * detail(estimate))
+        self.practice.pace(self._local, share)
+        if self.practice.done:
+            self._start_round()
+
+    def _make_copies(self, image: Tensor) -> None:
+        local, generator = self._local, self.chain.generator
+        truths = copies(image.nan_to_num(0, 0, 0), min(max(COPY_PIXELS // image[0].numel(), 2), 32), generator)
+        self.next_truths = truths.clamp_(min=0) if local.nonnegative else truths
+        y = local.likelihood.draw(local.operator.forward(self.next_truths), generator)
+        self.practice.begin(local, local.masked(y), (self.plain.weight, self.oriented.weight))
+
+    def _start_round(self) -> None:
+        self.truths, self.next_truths = self.next_truths, torch.zeros(0)
+        self.clues, self.measurements = self.practice.clues, self.practice.solver.y
+        missing = self.truths - self.clues[:, 0]
+        if self.round == 0:
+            self.error = max(float(missing.square().mean().sqrt()), 1e-6)
+            self.units = self.clues.square().mean((0, 2, 3, 4), keepdim=True).sqrt().clamp(min=0.1 * self.error)
+            self.units[:, 0], self.units[:, 1] = 0.25, 2 * self.error
+        pool = torch.cat([missing / self.error, (self.clues / self.units).flatten(1, 2)], 1)
+        self.pool = pool.movedim(1, -1).contiguous()
+        self.round += 1
+
+    def _draw_patches(self) -> None:
+        sides = [min(T["patch"], n) for n in self._data.operator.shape]
+        windows = self.pool.unfold(1, sides[0], 1).unfold(2, sides[1], 1).movedim(3, -1)
+        draws = torch.randint(2**30, (3, T["batch"]), generator=self.chain.generator, device=self._data.device)
+        patches = windows[tuple(draw % n for draw, n in zip(draws, windows.shape, strict=False))].movedim(-1, 1)
+        self._wanted, self._target.inputs = _turn(patches, self.iteration % 8).tensor_split([self._channels], 1)
+
+    def _practice_loss(self, output: Tensor) -> Tensor:
+        """Squared error for the correction, and a Laplace likelihood for the size of the error that it leaves."""
+        correction, log_size = output.chunk(2, 1)
+        left = correction - self._wanted
+        log_size = log_size.clamp(-8, 8)
+        return left.square().mean() + T["beta"] * ((left.detach().abs() + 0.01) * (-log_size).exp() + log_size).mean()
+
+    def _correct(self, clues: Tensor, y: Tensor, turn: int) -> tuple[Tensor, Tensor]:
+        """The images that the current weights give, seen in one of eight orientations, and their errors' sizes."""
+        output = self._target.network(self.chain.position, _turn((clues / self.units).flatten(1, 2), turn))
+        correction, log_size = _turn(output, turn, back=True).chunk(2, 1)
+        image, local = clues[:, 0] + self.error * correction, self._local
+        # The network sees only a neighbourhood, so it can leave a misfit that the data rules out.
+        image = image + back_project(local, y - linear(local).forward(image), (T["dc"] * self.error) ** 2)
+        return image.clamp(min=0 if local.nonnegative else -math.inf), self.error * log_size.clamp(-8, 8).exp()
+
+    def _weigh_errors(self) -> None:
+        answers, sizes = self._correct(self.clues, self.measurements, 0)
+        self.evidence = error_bars.gather(
+            self._local,
+            error_bars.Case(self.estimate[None], self.sizes.mean.float()[None], self._local.y[None], self.real.clues),
+            error_bars.Case(answers, sizes, self.measurements, self.clues),
+            self.truths,
+        )
+
+
+def _turn(x: Tensor, turn: int, *, back: bool = False) -> Tensor:
+    """One of the square's eight symmetries, or its inverse."""
+    axes = [axis for bit, axis in ((1, -1), (2, -2)) if turn & bit]
+    if not turn & 4:
+        return x.flip(axes)
+    return x.mT.flip(axes) if back else x.flip(axes).mT

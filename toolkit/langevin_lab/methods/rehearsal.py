@@ -1,0 +1,99 @@
+"""Practice problems made from an image's own estimate, and the classical solver's answers to them."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, conv_transpose2d, grid_sample, pad
+
+from langevin_lab.methods.base import Task
+from langevin_lab.methods.primal_dual import PrimalDual, linear, usual_steps
+from langevin_lab.methods.tv import back_project
+from langevin_lab.priors.variation import blur
+from langevin_lab.problem import Data
+
+T = dict(
+    z0=0.7,
+    z1=0.95,
+    sharp=0.5,
+    dct=1,
+    dc=0.5,
+    heat=0.02,
+    rounds=4,
+    rate=0.5,
+    width=16,
+    beta=0.1,
+    mix=0.0,
+    patch=32,
+    batch=16,
+)
+CLUES = 5  # images that the network gets for each channel
+
+
+def detail(x: Tensor) -> Tensor:
+    return x - blur(x)
+
+
+def copies(image: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """Turned, mirrored and zoomed-out views of `image`. Zooming out restores the fine detail that an estimate lacks."""
+    height, width = image.shape[-2:]
+    turn, zoom, mirror, down, right = torch.rand(5, count, 1, 1, generator=generator, device=image.device)
+    angle, stretch = 2 * math.pi * turn, 1 / (T["z0"] + (T["z1"] - T["z0"]) * zoom)
+    rows = (torch.arange(height, device=image.device)[:, None] - (height - 1) / 2) * stretch
+    columns = (torch.arange(width, device=image.device) - (width - 1) / 2) * stretch * (mirror - 0.5).sign()
+    x = (columns * angle.cos() - rows * angle.sin()) * 2 / width + 0.1 * (right - 0.5)
+    y = (columns * angle.sin() + rows * angle.cos()) * 2 / height + 0.1 * (down - 0.5)
+    views = image.expand(count, *image.shape)
+    return grid_sample(views, torch.stack([x, y], -1), "bicubic", "reflection", align_corners=False)
+
+
+class Solve(Task):
+    """Takes a batch of measurements through TV and then structure-tensor TV, and gathers the network's clues."""
+
+    def __init__(self, local: Data) -> None:
+        super().__init__(2 * usual_steps(local))
+        self.solver = PrimalDual(*torch.zeros(2, 0))
+        self.weights = self.plain = self.clues = torch.zeros(0)
+
+    def begin(self, local: Data, y: Tensor, weights: tuple[float, float]) -> None:
+        self.iteration, self.weights = 0, y.real.new_tensor(weights)
+        self.solver = PrimalDual(linear(local).invert(y), y)
+
+    def pace(self, local: Data, share: float) -> None:
+        self._local = local
+        self.keep_pace(share)
+
+    def advance(self) -> None:
+        oriented = 2 * self.iteration > self.iterations
+        self.solver.step(self._local, self.weights[int(oriented)], oriented=oriented)
+        if not oriented:
+            self.plain = self.solver.image
+        if self.done:
+            base = self.solver.image
+            residual = back_project(self._local, self.solver.y - linear(self._local).forward(base), 0.05)
+            textured = _threshold_cosines(base, residual, self._local) * T["dct"]
+            self.clues = torch.stack([base, detail(base), self.plain - base, residual, textured], 1)
+
+
+def _threshold_cosines(base: Tensor, residual: Tensor, local: Data, side: int = 8) -> Tensor:
+    """What thresholding in sliding cosine bases would add to `base`. It keeps the textures that TV erases."""
+    place = torch.arange(side, device=base.device)
+    waves = (math.pi / side * (place + 0.5) * place[:, None]).cos()
+    waves /= waves.norm(dim=1, keepdim=True)
+    bank = torch.einsum("ai,bj->abij", waves, waves).reshape(-1, 1, side, side)
+    colours = base.shape[1]
+    # The same cosines across the channels separate brightness from hue.
+    mixing = (math.pi / colours * (place[:colours] + 0.5) * place[:colours, None]).cos()
+    mixing /= mixing.norm(dim=1, keepdim=True)
+    boost = linear(local).boost
+    results = []
+    for image, rest in zip(base, boost * residual, strict=True):
+        noisy = pad(torch.tensordot(mixing, image + rest, 1)[:, None], (side,) * 4, "replicate")
+        coefficients = conv2d(noisy, bank, stride=2)
+        keep = coefficients.abs() > 2.7 * rest.std()
+        keep[:, 0] = True
+        weight = 1 / keep.sum(1, keepdim=True)
+        total = conv_transpose2d(coefficients * keep * weight, bank, stride=2)
+        clean = (total / conv_transpose2d(weight, torch.ones_like(bank[:1]), stride=2))[:, 0, side:, side:]
+        results.append(torch.tensordot(mixing.T, clean[:, : base.shape[2], : base.shape[3]], 1))
+    return torch.stack(results) - base
