@@ -35,7 +35,9 @@ class Controls:
         self.widgets |= {name: _widget(name) for name in OFFERED}
         self.upload = file_input("Upload an image", uploads.MAX_IMAGE_BYTES, self._uploaded, **_LAYOUT)
         self._rule = text.Text(margin=(2, 10))
-        self.view = ui.Column(*self._layout(), sizing_mode="stretch_width")
+        self.view, self._rare = (ui.Column(sizing_mode="stretch_width") for _ in range(2))
+        style = {"variant": "outlined", "title_variant": "body1"} | _LAYOUT
+        self._fold = ui.Accordion(("More settings", self._rare), dynamic=True, **style)
         self._adjust()
         for name, widget in self.widgets.items():
             widget.param.watch(lambda _, name=name: self._changed(name), "value")
@@ -74,12 +76,13 @@ class Controls:
     def _values(self) -> dict[str, Any]:
         return {name: widget.value for name, widget in self.widgets.items() if widget.visible}
 
-    def _layout(self) -> list[Any]:
+    def _lay_out(self) -> None:
+        """Only the controls in sight are put on the page, since each adds to its loading time."""
         after: dict[str, list[Any]] = {"image": [self.upload], "method": [self._rule]}
-        common = [part for name, w in self.widgets.items() if name not in RARE for part in (w, *after.get(name, ()))]
-        rare = ui.Column(*(w for name, w in self.widgets.items() if name in RARE), sizing_mode="stretch_width")
-        fold = ui.Accordion(("More settings", rare), variant="outlined", title_variant="body1", **_LAYOUT)
-        return [*common, fold]
+        shown = {name: widget for name, widget in self.widgets.items() if widget.visible}
+        common = [part for name, widget in shown.items() if name not in RARE for part in (widget, *after.get(name, ()))]
+        self._rare.objects = [widget for name, widget in shown.items() if name in RARE]
+        self.view.objects = [*common, self._fold]
 
     def _changed(self, name: str) -> None:
         if not self._adjusting:
@@ -98,6 +101,7 @@ class Controls:
         for name in OFFERED:
             self.widgets[name].visible = applies(name, operator, chosen)
         self._rule.html = text.code(wording.update_rule(chosen))
+        self._lay_out()
         self._adjusting = False
 
     def _choose_image(self, key: str) -> None:

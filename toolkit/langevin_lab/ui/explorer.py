@@ -155,7 +155,7 @@ class Explorer(Viewer):
         try:
             self.controls.fill(query)
         except InputError as error:
-            refusal = f"The settings in the address were not used: {error}."
+            refusal = f"The settings given were not used: {error}."
         if query.get("runs") and not self.history.runs:
             refusal = refusal or "The runs in the address are no longer on the server. Press Run to repeat one."
         self._read_controls()
@@ -234,7 +234,9 @@ class Explorer(Viewer):
         if racing:
             self.pictures.show_race(scene, [(racer.about.label, seen) for racer, seen in snapshots.items()], snapshot)
         else:
-            self.pictures.show(scene, snapshot)
+            self.pictures.show(
+                scene, snapshot, moving=bool(job and job.state == "running" and snapshot and snapshot.iteration > 1)
+            )
         others = [other for other in self.history.runs if other not in snapshots and not other.active]
         self.charts.show(
             scene,

@@ -35,8 +35,12 @@ class Notice:
 
     def __init__(self, plot: Any) -> None:
         self._ground = BoxAnnotation(fill_color=MUTED, fill_alpha=0.08, line_alpha=0, level="underlay")
-        centre = {"x": models.Node(target="frame", symbol="center"), "y": models.Node(target="frame", symbol="center")}
-        self._label = Label(anchor="center", text_align="center", text_color=MUTED, text_font_size="12px", **centre)
+        centre: dict[str, Any] = {
+            "anchor": "center",
+            "x": models.Node(target="frame", symbol="center"),
+            "y": models.Node(target="frame", symbol="center"),
+        }
+        self._label = Label(text_align="center", text_color=MUTED, text_font_size="12px", **centre)
         plot.center.extend([self._ground, self._label])
         self._words: str | None = None
         self.shown: list[Any] = [self._ground]  # while there are words

@@ -1,5 +1,6 @@
 """The images of a problem and of a run, with one zoom and one contrast."""
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -42,26 +43,32 @@ class Pictures:
             label="Pixel", placeholder="row, column", always_notched=True, size="small", width=120
         )
         self.options = [self.contrast, self.chosen, self.raw_std]
+        self._turns = itertools.cycle((1, 2, 3))
         self._scales = (_Scale(), _Scale())
 
-    def show(self, scene: Scene, snapshot: Snapshot | None) -> None:
+    def show(self, scene: Scene, snapshot: Snapshot | None, *, moving: bool) -> None:
+        """While a run is `moving`, the slow images take turns, since the browser may share its cores with the run."""
         arrays = snapshot.arrays if snapshot else {}
         window = self._show_scene(scene, snapshot)
         absent = WAITING if snapshot is None else "Not kept for replay" if snapshot.facts.get("replay") else ""
         sampler = snapshot is None or snapshot.facts.get("estimator") == "mmse"
         absent = absent or ("Waiting for the end of burn-in" if sampler else "This method draws no samples")
-        sample, estimate, spread, error = self.results
-        sample.show("Sample", arrays.get("sample", absent), window)
-        estimate.show("MMSE estimate" if sampler else "Estimate", arrays.get("estimate", absent), window)
         title, width = self._uncertainty(snapshot)
         miss = _grey(np.abs(arrays["estimate"] - scene.truth)) if snapshot and scene.truth is not None else None
         error_scale = self._scales[0].fit(miss)
         # An interval claims to be as wide as the error, so they share a scale. A raw std is often far smaller.
         shared = miss is not None and self.raw_std.visible and not self.raw_std.value
         spread_scale = error_scale if shared else self._scales[1].fit(width)
-        spread.show(title, absent if width is None else width, spread_scale, Inferno256)
         unknown = "Needs a truth" if snapshot else WAITING
-        error.show("Absolute error", unknown if miss is None else miss, error_scale, Inferno256)
+        views: list[tuple[Any, ...]] = [
+            ("Sample", arrays.get("sample", absent), window),
+            ("MMSE estimate" if sampler else "Estimate", arrays.get("estimate", absent), window),
+            (title, absent if width is None else width, spread_scale, Inferno256),
+            ("Absolute error", unknown if miss is None else miss, error_scale, Inferno256),
+        ]
+        due = (int(not sampler), next(self._turns)) if moving else range(len(views))
+        for n in due:
+            self.results[n].show(*views[n])
 
     def show_race(self, scene: Scene, racers: Sequence[tuple[str, Snapshot | None]], chosen: Snapshot | None) -> None:
         """Each sampler's own mean, side by side."""

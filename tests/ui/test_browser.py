@@ -1,0 +1,117 @@
+"""The explorer, as `panel serve` gives it, in Chromium."""
+
+import re
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import imageio.v3 as iio
+import langevin_lab as ll
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+ENDLESS = "?size=32&preset=small&iterations=100000&burn_in=5&level=0"
+PLOT = "[...Bokeh.documents[0].all_models].find(model => model.title?.text?.startsWith({!r}))"
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def says(page, pattern):
+    expect(page.locator(".status")).to_contain_text(re.compile(pattern))
+
+
+def iteration(page):
+    says(page, "^Iteration")
+    return int(page.locator(".status").inner_text().split()[1].replace(",", ""))
+
+
+def advances(page):
+    at = iteration(page)
+    expect(page.locator(".status")).not_to_contain_text(f"Iteration {at:,} of")
+    assert iteration(page) > at
+
+
+def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
+    page = visit(app + ENDLESS)
+    expect(button(page, "Run")).to_be_in_viewport()
+    for title in ("Truth", "Measurement", "FBP"):
+        assert page.evaluate(f"Bokeh.index.find_one({PLOT.format(title)}).el.getBoundingClientRect().bottom") < 900
+    page.get_by_label("Seed", exact=True).fill("7")  # with no Enter, as people do
+    button(page, "Run").click()
+    says(page, r"of 100,000 · sampling · [\d.,]+ a second · .* left")
+
+    page.mouse.move(450, 640)  # a box on the loss plot
+    page.mouse.down()
+    page.mouse.move(600, 720, steps=3)
+    page.mouse.up()
+    for _ in range(3):
+        advances(page)
+    assert page.evaluate(f"{PLOT.format('Loss')}.x_range.end") < 70_000
+
+    button(page, "Pause").click()
+    says(page, "paused")
+    at = iteration(page)
+    button(page, "Step").click()
+    says(page, f"Iteration {at + 1:,} of.*paused")
+    page.mouse.click(400, 240)
+    expect(page.get_by_label("Pixel")).to_have_value(re.compile(r"\d+, \d+"))
+    button(page, "Resume").click()
+    advances(page)
+
+    page.reload()
+    advances(page)
+    expect(page.get_by_label("Seed", exact=True)).to_have_value("7")
+    button(page, "Stop").click()
+    says(page, "stopped")
+    with page.expect_download() as download:
+        button(page, "Download").click()
+    download.value.save_as(tmp_path / "run.nc")
+    result = ll.load(tmp_path / "run.nc")
+    assert (result.status, len(result.loss), result.settings["seed"]) == ("stopped", iteration(page), 7)
+
+    button(page, "Copy command").click()
+    assert re.match(r"langevin-lab run head --size 32 .*--seed 7", page.evaluate("navigator.clipboard.readText()"))
+
+
+def test_two_tabs_do_not_disturb_each_other(app, visit):
+    first, second = visit(app + ENDLESS), visit(app + ENDLESS + "&operator=phase&theme=dark")
+    button(first, "Run").click()
+    advances(first)
+    says(second, "Ready")
+    button(second, "Race samplers").click()
+    expect(second.locator("tbody tr")).to_have_count(4)
+    advances(second)
+    button(second, "Stop").click()
+    says(second, "stopped")
+    advances(first)
+    expect(first.locator("tbody tr")).to_have_count(1)
+    button(first, "Stop").click()
+    says(first, "stopped")
+
+
+def test_uploads_replay_and_hostile_names(app, visit, tmp_path):
+    ll.reconstruct(image="phantom", size=32, preset="small", iterations=32, level=0).save(tmp_path / "saved.nc")
+    picture = tmp_path / "<img src=x onerror=alert(1)>.png"
+    iio.imwrite(picture, np.random.default_rng(0).integers(255, size=(20, 40, 3), dtype=np.uint8))
+    page = visit(app + "?size=32&method=<b>own.py:Sampler")
+    expect(page.get_by_role("alert").filter(has_text="'<b>own.py:Sampler'")).to_be_visible()
+
+    with page.expect_file_chooser() as chooser:
+        page.get_by_text("Upload an image").click()
+    chooser.value.set_files(picture)
+    expect(page.locator("pre", has_text="langevin-lab run")).to_contain_text(f"'{picture.name}'")
+    expect(page.locator("img[src=x]")).to_have_count(0)
+
+    page.locator("input[type=file][accept='.nc']").set_input_files(tmp_path / "saved.nc")
+    says(page, "Iteration 32 of 32 · finished")
+    page.get_by_role("slider").last.press("Home")
+    says(page, "Iteration 1 of 32 · replay")
+
+
+def test_a_foreign_host_name_is_refused_with_the_remedy(app):
+    with pytest.raises(HTTPError) as refusal:
+        urlopen(Request(app, headers={"Host": "elsewhere.example"}))
+    with refusal.value as response:
+        assert response.code == 403

@@ -1,0 +1,176 @@
+"""The explorer's logic, with no browser."""
+
+import shlex
+import time
+
+import h5py
+import langevin_lab as ll
+import numpy as np
+import pytest
+from langevin_lab.cli import main
+from langevin_lab.errors import InputError
+from langevin_lab.jobs import Jobs
+from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
+from langevin_lab.settings import FILE_SETTINGS
+from langevin_lab.ui import runs, wording
+from langevin_lab.ui.allowed import checked
+from langevin_lab.ui.explorer import Explorer
+from langevin_lab.ui.figures import thinned
+from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.uploads import Upload
+
+QUICK = {"size": 32, "preset": "small", "iterations": 20, "level": 0}
+
+
+def explorer(**settings):
+    return Explorer(Jobs(), **QUICK | settings)
+
+
+def complete(page, start=Explorer.run):
+    """Runs to the end under watch, and gives the last result."""
+    assert "not used" not in page.alerts.html
+    start(page)
+    while page.history.active:
+        page.refresh()
+        time.sleep(0.02)
+    page.refresh()
+    assert page.history.runs[-1].error == ""
+    return page.history.runs[-1].snapshot.result
+
+
+def picture(tile):
+    return tile.source.data["image"][0]
+
+
+def legend(page, chart):
+    return page.charts.charts[chart].live.data["label"]
+
+
+@pytest.fixture(scope="module")
+def finished():
+    page = explorer(snr=40, seed=3)
+    return page, complete(page)
+
+
+def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch):
+    page, result = finished
+    monkeypatch.chdir(tmp_path)
+    settings = page.history.runs[0].about.settings
+    assert main(shlex.split(wording.command(settings))[1:]) == 0
+    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+    (tmp_path / "run.nc").unlink()
+    exec(wording.python(settings), {})
+    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+
+
+def test_the_page_shows_the_result(finished):
+    page, result = finished
+    shown = [result.sample, result.estimate, result.posterior_std, np.abs(result.estimate - result.truth)]
+    for tile, image in zip(page.pictures.results, shown, strict=True):
+        np.testing.assert_array_equal(picture(tile), image)
+    np.testing.assert_allclose(10 ** page.charts.charts["loss"].live.data["y"][0], result.loss, rtol=1e-4)
+    assert legend(page, "fourier_acf") == list(result.direction)
+    page.pictures.chosen.value = "3, 17"
+    np.testing.assert_array_equal(page.pictures.pixel.lines.data["y"][0], result.samples[0, :, 3, 17])
+    page.charts.axis.value = "Seconds"
+    np.testing.assert_allclose(page.charts.charts["loss"].live.data["x"][0], result.elapsed, rtol=1e-5)
+
+
+def test_a_saved_result_gets_its_baseline_its_interval_and_its_replay(finished):
+    result = ll.Result(finished[1].dataset.copy())
+    result.dataset.update({"lower": result.dataset.estimate - 0.25, "upper": result.dataset.estimate + 0.25})
+    result.dataset.attrs["level"] = 80
+    page = explorer(image="phantom")
+    page.open(Upload("run.nc", result.to_bytes()))
+    _, estimate, spread, _ = page.pictures.results
+    np.testing.assert_array_equal(picture(page.pictures.classical), picture(finished[0].pictures.classical))
+    assert (spread.plot.title.text, picture(spread).mean()) == ("Half-width of the 80% interval", pytest.approx(0.25))
+    page.pictures.raw_std.value = True
+    np.testing.assert_array_equal(picture(spread), result.posterior_std)
+    page.replay.value = 2
+    np.testing.assert_array_equal(picture(estimate), result.frames[2])
+    assert f"Iteration {result.frame[2]} of 20" in page.status.html
+
+
+def test_the_race_shares_a_start_and_a_measurement_and_stays_as_overlays():
+    page = explorer(iterations=8, step_size=0.5, level=90)
+    complete(page, Explorer.race)
+    results = [job.snapshot.result for job in page.history.runs]
+    assert [result.settings["method"] for result in results] == list(runs.RACERS)
+    for result, tile in zip(results, page.pictures.results, strict=True):
+        assert (result.loss[0], result.settings["level"], result.settings["step_size"]) == (results[0].loss[0], 0, None)
+        np.testing.assert_array_equal(picture(tile), result.estimate)
+    page.controls.widgets["method"].value = "fbp"
+    complete(page)
+    assert len(page.charts.charts["psnr"].earlier.data["label"]) == 4
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_every_operator_runs_on_an_oblong_colour_image(operator):
+    page = explorer(image="cat", operator=operator, iterations=8)
+    result = complete(page)
+    assert picture(page.pictures.results[1]).shape == result.estimate.shape[:2] == (21, 32)
+    page.open(Upload("run.nc", result.to_bytes()))
+    assert page.history.runs[1].about.scene.classical_psnr == page.history.runs[0].about.scene.classical_psnr
+
+
+def test_controls_follow_the_tables():
+    widgets = explorer(operator="phase", method="sgld").controls.widgets
+    assert list(widgets["preset"].options.values()) == list(PRESETS)
+    assert set(SAMPLERS) <= set(widgets["method"].options.values()) <= set(SAMPLERS | METHODS) - {"fbp"}
+    assert [widgets[name].visible for name in ("masks", "views", "step_size", "beta")] == [True, False, True, False]
+    assert not set(FILE_SETTINGS) & set(widgets)
+    widgets["snr"].value = "20"
+    widgets["sigma"].value = "0.1"
+    assert widgets["snr"].value == ""
+
+
+@pytest.mark.parametrize(
+    "values", [{"method": "own.py:Sampler"}, {"size": "257"}, {"size": "3.5"}, {"snr": "nan"}, {"operator": "x"}]
+)
+def test_bad_settings_are_refused_by_name(values):
+    with pytest.raises(InputError, match=f"^{next(iter(values))} is"):
+        checked(values)
+
+
+def test_a_browser_names_no_path(tmp_path):
+    np.save(path := tmp_path / "private.npy", np.ones((16, 16)))
+    assert checked(dict.fromkeys((*FILE_SETTINGS, "image"), str(path))).changed() == {"size": 128}
+    page = explorer(image=str(path))
+    assert (page.controls.image, "neither built in" in page.alerts.html) == ("head", True)
+
+
+def test_bad_results_are_refused(finished, tmp_path):
+    with h5py.File(tmp_path / "link.nc", "w") as file:
+        file["estimate"] = h5py.ExternalLink(str(tmp_path / "other.nc"), "estimate")
+    with h5py.File(tmp_path / "large.nc", "w") as file:
+        file.create_dataset("estimate", (2**14, 2**14), "f4", compression="gzip")
+    contents = {
+        "links to other files": (tmp_path / "link.nc").read_bytes(),
+        "unpacks to more than": (tmp_path / "large.nc").read_bytes(),
+        "cannot be read": b"text",
+        "not laid out": ll.Result(finished[1].dataset.drop_vars("loss")).to_bytes(),
+    }
+    for reason, content in contents.items():
+        with pytest.raises(InputError, match=reason):
+            runs.opened(Upload("../run.nc", content))
+
+
+def test_divergence_is_said_with_its_remedy():
+    page = explorer(method="sgld", step_size=1e5, iterations=400)
+    assert complete(page).status == "diverged"
+    assert "Diverged" in page.alerts.html
+    assert "smaller step_size" in page.alerts.html
+
+
+@pytest.mark.parametrize(("loss", "fall", "warned"), [(0.8, 3, True), (0.8, 0, False), (2, 3, False)])
+def test_fitting_the_noise_is_a_low_loss_with_a_falling_psnr(loss, fall, warned):
+    arrays = {"iteration": np.arange(200), "loss": np.full(200, loss), "psnr": np.linspace(30, 30 - fall, 200)}
+    assert bool(wording.warnings(Snapshot(arrays, {"noise_sigma": 1}))) == warned
+
+
+def test_a_long_trace_keeps_its_ends_and_its_spikes():
+    y = np.zeros(100_003)
+    y[54_321] = 9
+    x, kept = thinned(np.arange(len(y)), y)
+    assert (len(x) < 700, x[0], x[-1], x[kept.argmax()]) == (True, 0, 100_002, 54_321)
