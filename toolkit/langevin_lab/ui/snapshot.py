@@ -74,9 +74,7 @@ class Observer:
 
 def _facts(run: Run) -> dict[str, Any]:
     method = run.method
-    facts = {"stage": method.stage, "iterations": run.iterations, "estimator": method.estimator} | method.facts(
-        run.scale
-    )
+    facts = {"stage": method.stage, "iterations": run.iterations, "estimator": method.estimator}
     return facts | ({"spread": method.spread["long_name"]} if isinstance(method, Sampling) else {})
 
 
