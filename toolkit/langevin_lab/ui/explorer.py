@@ -258,7 +258,9 @@ class Explorer(Viewer):
         if lead and (snapshot := snapshots.get(lead)):
             share = snapshot.iteration / max(snapshot.facts.get("iterations", 1), 1)
             details = wording.scores(snapshot) if len(snapshots) == 1 else _standings(snapshots)
-            self.status.html = text.progress(wording.status(lead.state, snapshot), share, details)
+            self.status.html = text.progress(
+                wording.status(lead.state, snapshot, len(self.history.active)), share, details
+            )
         else:
             self.status.html = text.progress(wording.before_first_step(lead.state if lead else None, place), 0, "")
         messages = [self._complaint] if self._complaint else []

@@ -186,6 +186,7 @@ class Chart:
         if legend:
             item = LegendItem(label={"field": "label"}, renderers=lines[1:])
             compact: dict[str, Any] = {
+                "items": [item],
                 "padding": 0,
                 "margin": 1,
                 "spacing": 4,
@@ -195,7 +196,7 @@ class Chart:
                 "label_height": 10,
                 "label_text_font_size": "11px",
             }
-            self.plot.add_layout(Legend(items=[item], orientation="horizontal", location="left", **compact), "above")
+            self.plot.add_layout(Legend(orientation="horizontal", location="left", **compact), "above")
         self._shade = BoxAnnotation(left=0, right=0, fill_color=MUTED, fill_alpha=0.13, line_alpha=0)
         self.plot.add_layout(self._shade)
         self._notice = Notice(self.plot)

@@ -32,7 +32,7 @@ class Pictures:
         top = [self.truth.plot, self.measurement.plot, self.classical.plot, self.pixel.plot]
         self.layout = layouts.GridBox(
             children=[(plot, n // 4, n % 4) for n, plot in enumerate(top + [tile.plot for tile in self.results])],
-            cols=["1fr"] * 4,
+            cols="1fr",  # type: ignore[arg-type]
             sizing_mode="stretch_width",
         )
         self.contrast = ui.RangeSlider(

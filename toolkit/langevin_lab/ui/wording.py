@@ -27,14 +27,15 @@ def before_first_step(state: str | None, ahead: int | None) -> str:
     return "Starting…" if state in ("queued", "running") else f"The run {state} before its first step."
 
 
-def status(state: str, snapshot: Snapshot) -> str:
+def status(state: str, snapshot: Snapshot, sharing: int) -> str:
+    """`sharing` runs take turns on one worker."""
     done, total = snapshot.iteration, int(snapshot.facts.get("iterations", snapshot.iteration))
     parts = [f"Iteration {done:,} of {total:,}"]
     stage, recent = snapshot.facts.get("stage", ""), snapshot.arrays["elapsed"][-WINDOW:]
     if snapshot.facts.get("replay"):
         parts.append("replay")
     elif state == "running" and len(recent) > 1:
-        rate = (len(recent) - 1) / max(recent[-1] - recent[0], 1e-9)
+        rate = (len(recent) - 1) / max(sharing * (recent[-1] - recent[0]), 1e-9)
         parts += [stage, f"{rate:,.{int(rate < 10)}f} a second", f"{duration((total - done) / rate)} left"]
     elif state in ("running", "paused"):
         parts += [stage, state]
