@@ -14,6 +14,13 @@ _HOMES = {
     "load_image": "io.images",
     "Result": "io.result",
     "load": "io.result",
+    "Prior": "io.tensors",
+    "load_prior": "io.tensors",
+    "Measurements": "measurements",
+    "simulate_files": "measurements",
+    "train": "api",
+    "iterate_training": "api",
+    "resume": "api",
     "iterate": "api",
     "reconstruct": "api",
 }
@@ -22,10 +29,12 @@ __all__ = [*_HOMES, *_PACKAGES]  # noqa: PLE0604
 
 if TYPE_CHECKING:
     from langevin_lab import diagnostics, networks, operators, samplers  # noqa: F401
-    from langevin_lab.api import iterate, reconstruct  # noqa: F401
+    from langevin_lab.api import iterate, iterate_training, reconstruct, resume, train  # noqa: F401
     from langevin_lab.errors import InputError  # noqa: F401
     from langevin_lab.io.images import load_image  # noqa: F401
     from langevin_lab.io.result import Result, load  # noqa: F401
+    from langevin_lab.io.tensors import Prior, load_prior  # noqa: F401
+    from langevin_lab.measurements import Measurements, simulate_files  # noqa: F401
     from langevin_lab.problem import Problem, simulate  # noqa: F401
     from langevin_lab.settings import Settings  # noqa: F401
 

@@ -1,42 +1,33 @@
 """The Python interface."""
 
+import os
 import runpy
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from torch import nn
 
 from langevin_lab.errors import InputError
-from langevin_lab.io.files import reading
-from langevin_lab.io.images import load_image
+from langevin_lab.io.files import PathLike, check_output, reading
 from langevin_lab.io.result import Result
-from langevin_lab.operators import Operator
-from langevin_lab.problem import Problem, simulate
-from langevin_lab.registry import OPERATORS, SAMPLERS
+from langevin_lab.io.tensors import Prior, load_prior
+from langevin_lab.measurements import Measurements, make_problem
+from langevin_lab.problem import Problem
+from langevin_lab.registry import SAMPLERS
 from langevin_lab.run import Run
 from langevin_lab.samplers import Sampler
 from langevin_lab.settings import NOISE_SETTINGS, Settings
-
-
-def make_operator(settings: Settings, shape: tuple[int, int]) -> Operator:
-    """The operator that `settings` name, for images of `shape`."""
-    entry = OPERATORS[settings.operator]
-    seed = {"seed": settings.measurement_seed} if entry.random else {}
-    return entry.load()(shape, **settings.given(entry.settings), **seed)
-
-
-def make_problem(settings: Settings, image: Any = None) -> Problem:
-    """The simulated problem that `settings` describe. `image`, if given, stands for the one that they name."""
-    if image is None:
-        if settings.image is None:
-            raise InputError("there is no image; give a file or a built-in's name")
-        grey = not OPERATORS[settings.operator].colour
-        image = load_image(settings.image, settings.size, crop=settings.crop, grey=grey)
-    operator = make_operator(settings, image.shape[:2])
-    return simulate(image, operator, **settings.given(NOISE_SETTINGS), seed=settings.measurement_seed)
+from langevin_lab.training import Training, TruthFolder
 
 
 def iterate(
-    problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any
+    problem: Problem | None = None,
+    method: Any = "adam-ld",
+    *,
+    network: nn.Module | None = None,
+    prior: Prior | PathLike | None = None,
+    **settings: Any,
 ) -> Run:
     """Start a run whose loop the caller owns. It yields an `Update` a step, and has `result()`.
 
@@ -49,23 +40,64 @@ def iterate(
         method = f"{kind.__module__}:{kind.__qualname__}"
     if network is not None:
         settings.setdefault("preset", "small")
-    chosen = Settings.of(method=method, **settings)
-    if problem is None:
-        problem = make_problem(chosen)
-    elif not isinstance(problem, Problem):
-        raise InputError(f"found a {type(problem).__name__} for the problem; give Problem(operator, measurement)")
-    elif noise := chosen.given(NOISE_SETTINGS):
-        problem = Problem(problem.operator, problem.measurement, truth=problem.truth, peak=problem.peak, **noise)
+    chosen = Settings.of(method=method, prior=None if isinstance(prior, Prior) else prior, **settings)
+    if prior is not None and not isinstance(prior, Prior):
+        prior = load_prior(prior)
     if ":" in method:
         sampler = _own_sampler(sampler or _load_class(method), chosen)
-    return Run(problem, chosen, sampler, network)
+    problem = make_problem(chosen) if problem is None else _with_noise(problem, chosen)
+    return Run(problem, chosen, sampler, network, prior and prior.ridge)
 
 
-def reconstruct(
-    problem: Problem | None = None, method: Any = "adam-ld", *, network: nn.Module | None = None, **settings: Any
-) -> Result:
+def reconstruct(problem: Problem | None = None, method: Any = "adam-ld", **settings: Any) -> Result:
     """Run a method to its end. The arguments are those of `iterate`."""
-    return iterate(problem, method, network=network, **settings).finish()
+    return iterate(problem, method, **settings).finish()
+
+
+def iterate_training(
+    measurements: PathLike | Sequence[Problem],
+    *,
+    truths: Any = None,
+    checkpoint: PathLike | None = None,
+    **settings: Any,
+) -> Training:
+    """Start learning a regulariser from a folder or stack of measurements, or from problems. The caller owns the loop.
+
+    `truths`, a folder or a list of clean images, trains the supervised baseline instead.
+    `checkpoint` names a file that is rewritten every few seconds, for `resume`.
+    """
+    if isinstance(measurements, str | os.PathLike):
+        source = Measurements(measurements, settings)
+        training = Training(
+            source, source.settings, TruthFolder(truths, source) if isinstance(truths, str | os.PathLike) else truths
+        )
+    else:
+        chosen = Settings.of(**settings)
+        training = Training([_with_noise(problem, chosen) for problem in measurements], chosen, truths)
+    if checkpoint is not None:
+        training.checkpoint = partial(training.save_checkpoint, check_output(checkpoint, overwrite=False))
+    return training
+
+
+def train(measurements: PathLike | Sequence[Problem], **settings: Any) -> Prior:
+    """Learn a regulariser. The arguments are those of `iterate_training`."""
+    return iterate_training(measurements, **settings).finish()
+
+
+def resume(checkpoint: PathLike) -> Training:
+    """The training that a checkpoint holds, ready to go on: `resume(path).finish()`."""
+    training = Training.resume(checkpoint)
+    training.checkpoint = partial(training.save_checkpoint, checkpoint)
+    return training
+
+
+def _with_noise(problem: Problem, settings: Settings) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(f"found a {type(problem).__name__} for the problem; give Problem(operator, measurement)")
+    noise: dict[str, Any] = settings.given(NOISE_SETTINGS)
+    if not noise or noise in (problem.noise_settings(), {name: problem.origin.get(name) for name in noise}):
+        return problem
+    return Problem(problem.operator, problem.measurement, truth=problem.truth, peak=problem.peak, **noise)
 
 
 def _load_class(method: str) -> Any:

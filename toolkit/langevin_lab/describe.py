@@ -8,10 +8,14 @@ import numpy as np
 import torch
 
 from langevin_lab import __version__
-from langevin_lab.diagnostics import chain
+from langevin_lab.diagnostics import calibration, chain, convergence
+from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.io.result import FORMAT_VERSION, Result
 from langevin_lab.methods.sampling import Sampling
+from langevin_lab.operators import Operator
+from langevin_lab.problem import channels_last
 from langevin_lab.registry import OPERATORS
+from langevin_lab.settings import NOISE_SETTINGS
 
 if TYPE_CHECKING:
     from langevin_lab.run import Run
@@ -22,7 +26,9 @@ type Variables = dict[str, tuple[tuple[str, ...], Any]]  # name: (axes, values),
 def describe(run: "Run") -> Result:
     import xarray
 
-    variables = inputs(run) | images(run) | traces(run) | diagnostics(run) | samples(run)
+    variables = (
+        inputs(run) | images(run) | traces(run) | diagnostics(run) | samples(run) | error_model(run) | checks(run)
+    )
     dataset = xarray.Dataset(variables, attrs=attributes(run))
     dataset.estimate.attrs["estimator"] = run.method.estimator
     if isinstance(run.method, Sampling) and "posterior_std" in dataset:
@@ -86,6 +92,50 @@ def samples(run: "Run") -> Variables:
     return variables
 
 
+def error_model(run: "Run") -> Variables:
+    """What `Result.interval` and `Result.region` need."""
+    if (errors := _errors(run)) is None:
+        return {}
+    return {
+        "error_centre": (_image_axes(run), channels_last(errors.centre).cpu().numpy()),
+        "error_scale": (_image_axes(run), channels_last(errors.scale).cpu().numpy()),
+        "error_spectrum": (("spectrum_row", "spectrum_column"), errors.spectrum.cpu().numpy()),
+        "error_freedom": ((), errors.freedom),
+        "error_floor": ((), float(errors.floor)),
+    }
+
+
+def checks(run: "Run") -> Variables:
+    """With a truth: the spread about it, the calibration curve, and error against predicted width."""
+    method, truth = run.method, run.truth
+    variables: Variables = {}
+    if truth is None or not isinstance(method, Sampling) or not method.samples.shape[1]:
+        return variables
+    spread = calibration.spread_about_truth(method.samples.flatten(0, 1), truth / run.scale)
+    variables["block"] = (("block",), list(calibration.SCALES))
+    variables["std_about_truth"] = (("block", *_image_axes(run)), run.to_user(spread))
+    if (errors := _errors(run)) is not None:
+        estimate, inside, level = method.estimate * run.scale, calibration.object_pixels(truth), run.settings.level
+        lower, upper = errors.interval(estimate, level)
+        widths, found = calibration.error_by_width((upper - lower)[inside] / 2, (estimate - truth)[inside], level)
+        variables["nominal_level"] = (("nominal_level",), list(calibration.LEVELS))
+        variables["calibration"] = (("nominal_level",), calibration.curve(errors, estimate, truth))
+        variables["half_width"] = (("width_bin",), widths.cpu().numpy())
+        variables["error_at_width"] = (("width_bin",), found.cpu().numpy())
+    return variables
+
+
+def mixing(run: "Run") -> dict[str, Any]:
+    """R-hat, the effective sample size and a verdict, once there are enough samples."""
+    method = run.method
+    if not isinstance(method, Sampling) or method.samples.shape[1] < 8:
+        return {}
+    found = convergence.summary(method.samples)
+    if method.spread["is_posterior"] == "no" and found["convergence"] != "frozen":
+        found["convergence"] = "not applicable"
+    return found
+
+
 def attributes(run: "Run") -> dict[str, Any]:
     found = {
         "format_version": FORMAT_VERSION,
@@ -101,20 +151,25 @@ def attributes(run: "Run") -> dict[str, Any]:
         "numpy_version": np.__version__,
         "device": torch.cuda.get_device_name(run.device) if run.device.type == "cuda" else "cpu",
         "threads": torch.get_num_threads(),
-        **run.method.facts(run.scale),
+        **run.method.facts(),
+        **mixing(run),
     }
+    if _errors(run) is not None:
+        found["level"] = run.settings.level
     if run.problem.truth is not None and run.iteration:
         found |= _scores(run)
     return found
 
 
+def operator_settings(operator: Operator) -> dict[str, Any]:
+    names = (name for name, entry in OPERATORS.items() if type(operator) is entry.load())
+    return {"operator": next(names, "custom"), **operator.options()}
+
+
 def repeatable_settings(run: "Run") -> dict[str, Any]:
     problem = run.problem
-    names = [name for name, entry in OPERATORS.items() if type(problem.operator) is entry.load()]
-    noise = {"snr": problem.snr, "sigma": problem.sigma, "photons": problem.photons}
-    if problem.origin:
-        noise = dict.fromkeys(noise) | problem.origin
-    values = run.settings.values() | {"operator": names[0] if names else "custom"} | problem.operator.options() | noise
+    noise = dict.fromkeys(NOISE_SETTINGS) | (problem.origin or problem.noise_settings())
+    values = run.settings.values() | operator_settings(problem.operator) | noise
     return {name: "inf" if value == math.inf else value for name, value in values.items()}  # JSON has no infinity
 
 
@@ -126,7 +181,17 @@ def _scores(run: "Run") -> dict[str, float]:
     if min(truth.shape[:2]) >= 7:  # SSIM's window
         channel_axis = 2 if truth.ndim == 3 else None
         scores["final_ssim"] = float(structural_similarity(truth, estimate, data_range=1, channel_axis=channel_axis))
+    if run.truth is not None and (errors := _errors(run)) is not None:
+        answer, level = run.method.estimate * run.scale, run.settings.level
+        bounds = errors.interval(answer, level)
+        scores["coverage"] = calibration.coverage(*bounds, run.truth)
+        scores["sharpness"] = calibration.sharpness(answer, *bounds, run.truth, level)
     return scores
+
+
+def _errors(run: "Run") -> ErrorModel | None:
+    errors = run.method.errors if isinstance(run.method, Sampling) and run.settings.level else None
+    return errors and errors.scaled(run.scale)
 
 
 def _image_axes(run: "Run") -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from langevin_lab.errors import InputError
 from langevin_lab.noise import Gaussian, Noise, Poisson
 from langevin_lab.operators.base import LinearOperator, Operator, as_tensor
-from langevin_lab.settings import Settings
+from langevin_lab.settings import NOISE_SETTINGS, Settings
 from langevin_lab.streams import fingerprint, normal_like, stream
 
 
@@ -35,7 +35,7 @@ class Problem:
     origin: dict[str, Any] = field(default_factory=dict, repr=False)  # the settings that simulated it
 
     def __post_init__(self) -> None:
-        Settings.of(snr=self.snr, sigma=self.sigma, photons=self.photons)
+        vars(self).update(Settings.of(**self.noise_settings()).given(NOISE_SETTINGS))
         if not isinstance(self.operator, Operator):
             raise InputError("the operator is not an Operator; wrap a function with operators.from_function")
         self.measurement = _checked("measurement", self.measurement, self.operator.blank)
@@ -45,6 +45,9 @@ class Problem:
             self.truth = _checked("truth", self.truth, torch.empty(self.operator.shape))
         if self.photons is not None and (self.measurement.is_complex() or self.measurement.min() < 0):
             raise InputError("photon counts cannot be negative or complex; give sigma for Gaussian noise instead")
+
+    def noise_settings(self) -> dict[str, float]:
+        return {name: value for name in NOISE_SETTINGS if (value := getattr(self, name)) is not None}
 
     def data(self, device: torch.device) -> "Data":
         operator = self.operator.to(device)
@@ -67,6 +70,7 @@ class Data:
     noise: Noise | None  # None until it has been estimated
     peak: float | None = None
     nonnegative: bool = True
+    unit: float = 1.0  # what a value of 1 is in the user's units
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -104,7 +108,9 @@ class Data:
 
     def scaled(self, factor: float) -> "Data":
         noise = self.noise and self.noise.scaled(factor)
-        return replace(self, y=self.y * factor, noise=noise, peak=self.peak and self.peak * factor)
+        return replace(
+            self, y=self.y * factor, noise=noise, peak=self.peak and self.peak * factor, unit=self.unit / factor
+        )
 
     def linearised(self, x: Tensor) -> "Data":
         """The linear problem that agrees with this one near the image `x`."""

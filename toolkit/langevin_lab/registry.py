@@ -44,6 +44,8 @@ SAMPLERS = {
 CHAIN_SETTINGS = ("preset", "weight_decay", "iterations", "burn_in")
 
 METHODS = {
+    "ridge-map": Entry("Ridge prior: MAP", "methods.ridge:RidgeMAP", ("prior", "iterations")),
+    "ridge-mmse": Entry("Ridge prior: MMSE", "methods.ridge:RidgeMMSE", ("prior", "iterations", "burn_in")),
     "fbp": Entry("Filtered back-projection", "methods.direct:Direct", operators=("ct",)),
     "tv": Entry("Total variation", "methods.tv:TotalVariation"),
     "wf": Entry("Wirtinger flow", "methods.descent:PixelDescent", ("iterations",)),

@@ -1,6 +1,7 @@
 """Every setting, once: its type, default, range and help."""
 
 import math
+import os
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -79,11 +80,18 @@ class Settings(param.Model):
     beta: float | None = Field(
         default=None, bounds=(0, 1), inclusive_bounds=(True, False), doc="Memory of the squared-gradient average."
     )
+    prior: str | None = Field(
+        default=None, doc="Ridge methods: a file that train wrote. With none, they learn from the measurement in hand."
+    )
     level: float = Field(
         default=90, bounds=(0, 99.9), doc="Coverage of each pixel's interval, in percent; 0 for no intervals."
     )
     chains: int = Field(default=1, bounds=(1, 16), doc="Independent chains; R-hat compares them.")
     keep_samples: int = Field(default=32, bounds=(0, 4096), doc="Samples of each chain to keep in the result.")
+
+    minutes: float = Field(
+        default=10, bounds=(0, 10_000), inclusive_bounds=(False, True), doc="Training: the most time to take."
+    )
 
     seed: int = Field(default=0, bounds=(0, 2**63 - 1), doc="Seeds the noise, masks, network and chain.")
     noise_seed: int | None = Field(
@@ -129,6 +137,8 @@ class Settings(param.Model):
 
     def _assign(self, name: str, value: Any) -> None:
         field = self.param[name]
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
         if name == "snr" and value == "inf":
             value = math.inf
         if isinstance(value, str) and (isinstance(field, param.Selector) or name in ("device", "weight_decay")):
@@ -164,10 +174,12 @@ GROUPS = {
         "method",
         *CHAIN_SETTINGS,
         *dict.fromkeys(name for entry in SAMPLERS.values() for name in entry.settings),
+        "prior",
         "level",
         "chains",
         "keep_samples",
     ),
+    "Training": ("iterations", "minutes"),
     "Machine": ("device", "precision"),
 }
 

@@ -12,12 +12,17 @@ def sample_mse(samples: Tensor, mean: Tensor) -> Tensor:
     return (samples - mean).square_().flatten(1).mean(1)
 
 
-def autocorrelation(series: Tensor) -> Tensor:
-    """Along the first axis, for every lag. A series that never moves is correlated at 1, not mixed."""
+def autocovariance(series: Tensor) -> Tensor:
+    """Along the first axis, for every lag."""
     centred = (series - series[0]).double()
     centred -= centred.mean(0)
     power = torch.fft.rfft(centred, 2 * len(series), dim=0).abs().square()
-    covariance = torch.fft.irfft(power, dim=0)[: len(series)]
+    return torch.fft.irfft(power, dim=0)[: len(series)] / len(series)
+
+
+def autocorrelation(series: Tensor) -> Tensor:
+    """A series that never moves is correlated at 1, not mixed."""
+    covariance = autocovariance(series)
     return torch.where(covariance[0] > 0, covariance / covariance[0], 1).float()
 
 

@@ -1,6 +1,6 @@
 """Intervals for pixels and for the means of regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -27,6 +27,9 @@ class ErrorModel:
     spectrum: Tensor
     freedom: float  # of the t distribution
     floor: float  # the least value that the truth can have
+
+    def scaled(self, factor: float) -> "ErrorModel":
+        return replace(self, centre=self.centre * factor, scale=self.scale * factor)
 
     def interval(self, estimate: Tensor, level: float) -> tuple[Tensor, Tensor]:
         """The central `level` percent for each pixel, stretched where it would miss `estimate`."""

@@ -66,5 +66,19 @@ def writing(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write(path: PathLike, content: bytes, *, overwrite: bool) -> None:
+    with writing(path, overwrite=overwrite) as scratch:
+        scratch.write_bytes(content)
+
+
+def check_version(name: str, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(f"{name} has format {found}, and this version reads up to {known}; upgrade Langevin Lab")
+
+
+def checkpoint_path(out: PathLike) -> Path:
+    return Path(f"{os.fspath(out).removesuffix('.checkpoint')}.checkpoint")
+
+
 def _beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")

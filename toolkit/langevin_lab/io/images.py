@@ -13,6 +13,8 @@ from langevin_lab.io.files import PathLike, reading
 from langevin_lab.settings import MAX_SIDE, Settings
 
 MAX_FILE_VALUES = 200_000_000
+PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
+SUFFIXES = (*PICTURES, ".tif", ".tiff", ".npy", ".dcm")
 AIR = -1024  # Hounsfield units
 
 # Each is a file that ships inside a library's wheel.
@@ -37,7 +39,7 @@ def load_image(source: PathLike, size: int | None = None, *, crop: bool = False,
     """
     Settings.of(size=size)
     with reading(_locate(source), "a PNG, JPEG, TIFF, NPY or DICOM image") as path:
-        pixels, stretch = _read(path)
+        pixels, stretch = read_pixels(path)
     image = _as_float(_planes(pixels, path.name), path.name, stretch=stretch)
     if grey and image.ndim == 3:
         image = image @ np.array([0.2125, 0.7154, 0.0721])
@@ -73,7 +75,7 @@ def _locate(source: PathLike) -> Path:
     return Path(name).expanduser()
 
 
-def _read(path: Path) -> tuple[np.ndarray, bool]:
+def read_pixels(path: Path) -> tuple[np.ndarray, bool]:
     """The pixels, and whether their units are arbitrary, so that their range is to be stretched onto [0, 1]."""
     match path.suffix.lower():
         case ".npy":
@@ -82,7 +84,7 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
             return np.array(array), False
         case ".tif" | ".tiff":
             return _read_tiff(path), False
-        case ".png" | ".jpg" | ".jpeg" | ".bmp" | ".webp":
+        case suffix if suffix in PICTURES:
             return _read_picture(path), False
         case _:  # scanners name DICOM files in any way
             return _read_dicom(path)

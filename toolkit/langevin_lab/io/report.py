@@ -21,10 +21,13 @@ def to_html(result: "Result") -> str:
         maps[f"half-width of the {result.level:g}% interval"] = (result.upper - result.lower) / 2
     if "posterior_std" in result:
         maps[result.dataset.posterior_std.attrs["long_name"]] = result.posterior_std
+    if "std_about_truth" in result:
+        for side, image in zip(result.block, result.std_about_truth, strict=True):
+            maps[f"spread about the truth, {side}×{side} means"] = image
     pictures += [(name, image, np.array([0, np.quantile(image, 0.995)])) for name, image in maps.items()]
     figures = "".join(_figure(name, image, scale.min(), scale.max()) for name, image, scale in pictures)
     advice = html.escape(result.dataset.attrs.get("advice", ""))
-    return f'<p>{html.escape(result.summary())}. <b>{advice}</b></p><div style="display:flex;flex-wrap:wrap;gap:8px">{figures}</div>'
+    return f'<p>{html.escape(result.summary())}. <b>{advice}</b></p><div style="display:flex;flex-wrap:wrap;gap:8px">{figures}</div>{_calibration(result)}'
 
 
 def _figure(name: str, image: np.ndarray, low: float, high: float) -> str:
@@ -35,4 +38,26 @@ def _figure(name: str, image: np.ndarray, low: float, high: float) -> str:
         f'<figure style="margin:0;width:200px"><img alt="{name}" src="data:image/png;base64,{png}" '
         f'style="width:100%;image-rendering:pixelated"><figcaption>{name}<br><small>{low:.3g} to {high:.3g}</small>'
         "</figcaption></figure>"
+    )
+
+
+def _calibration(result: "Result") -> str:
+    if "calibration" not in result:
+        return ""
+    plots = (
+        _plot(result.nominal_level, result.calibration, "coverage against the level asked for, %"),
+        _plot(result.half_width, result.error_at_width, f"{result.level:g}% error against predicted half-width"),
+    )
+    return f'<div style="display:flex;gap:8px;margin-top:8px">{"".join(plots)}</div>'
+
+
+def _plot(x: np.ndarray, y: np.ndarray, caption: str) -> str:
+    """Points that belong on the diagonal."""
+    top = max(x.max(), y.max()) or 1
+    points = " ".join(f"{100 * a / top:.1f},{100 - 100 * b / top:.1f}" for a, b in zip(x, y, strict=True))
+    return (
+        f'<figure style="margin:0;width:200px"><svg viewBox="-2 -2 104 104" fill="none" role="img" aria-label="{caption}">'
+        '<path d="M0 0V100H100M0 100L100 0" stroke="grey" stroke-width="0.5"/>'
+        f'<polyline points="{points}" stroke="#1976d2" stroke-width="1.5"/></svg>'
+        f"<figcaption>{caption}<br><small>both axes 0 to {top:.3g}</small></figcaption></figure>"
     )

@@ -4,9 +4,13 @@ import json
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 
+from langevin_lab.diagnostics.intervals import ErrorModel, Region
 from langevin_lab.errors import InputError
-from langevin_lab.io.files import PathLike, reading, writing
+from langevin_lab.io.files import PathLike, check_version, reading, write
+from langevin_lab.problem import channels_first, channels_last
+from langevin_lab.settings import Settings
 
 if TYPE_CHECKING:
     import xarray
@@ -42,6 +46,47 @@ class Result:
     def settings(self) -> dict[str, Any]:
         return json.loads(self.dataset.attrs["settings"])
 
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """`lower` and `upper` at another level, in percent."""
+        errors, estimate = self._errors(level)
+        lower, upper = (channels_last(bound).numpy() for bound in errors.interval(estimate, level))
+        return lower, upper
+
+    def region(self, where: Any, level: float | None = None) -> Region:
+        """The mean over a boolean mask, or over an index such as `numpy.s_[40:56, 60:76]`, with its interval."""
+        level = self.settings["level"] if level is None else level
+        errors, estimate = self._errors(level)
+        mask = np.zeros(estimate.shape[1:], np.float32)
+        if not isinstance(where, tuple | slice):
+            where = np.asarray(where)
+            if where.shape != mask.shape or not np.isin(where, (0, 1)).all():
+                raise InputError(
+                    f"the region has shape {where.shape}; give a boolean mask of shape {mask.shape}, or slices"
+                )
+            where = where.astype(bool)
+        mask[where] = 1
+        if not mask.any():
+            raise InputError("the region holds no pixel; give a larger one")
+        return errors.region(estimate, torch.from_numpy(mask), level)
+
+    def to_arviz(self) -> "xarray.DataTree":
+        """The kept samples, as the variable `image` of a posterior that ArviZ takes."""
+        import xarray
+
+        if "samples" not in self:
+            raise InputError("this result holds no samples; run a sampler with keep_samples above 0")
+        return xarray.DataTree.from_dict({"posterior": self.dataset.samples.to_dataset(name="image")})
+
+    def _errors(self, level: float) -> tuple[ErrorModel, torch.Tensor]:
+        if "error_scale" not in self:
+            raise InputError("this result has no intervals; run a sampler past its burn-in, with a level above 0")
+        Settings.of(level=level)
+        estimate, centre, scale = (
+            channels_first(torch.tensor(image), 2) for image in (self.estimate, self.error_centre, self.error_scale)
+        )
+        spectrum = torch.tensor(self.error_spectrum)
+        return ErrorModel(centre, scale, spectrum, float(self.error_freedom), float(self.error_floor)), estimate
+
     def summary(self) -> str:
         facts = self.dataset.attrs
         parts = [
@@ -58,14 +103,15 @@ class Result:
         parts += [text.format(facts[name]) for name, text in shown.items() if np.isfinite(facts.get(name, np.nan))]
         if left_out := facts.get("samples_left_out"):
             parts.append(f"{left_out:,} unsound samples left out")
+        if facts.get("convergence") in ("frozen", "not stationary"):
+            parts.append(f"chain {self.convergence}" + (f" (R-hat {self.rhat:.2f})" if np.isfinite(self.rhat) else ""))
         return ", ".join(parts)
 
     def to_bytes(self) -> bytes:
         return bytes(self.dataset.to_netcdf(engine="h5netcdf"))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        with writing(path, overwrite=overwrite) as scratch:
-            scratch.write_bytes(self.to_bytes())
+        write(path, self.to_bytes(), overwrite=overwrite)
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -84,10 +130,7 @@ def load(path: PathLike) -> Result:
         version = dataset.attrs.get("format_version")
         if version is None or "estimate" not in dataset or "settings" not in dataset.attrs:
             raise InputError(f"{file.name} is not a Langevin Lab result; give a file that a run wrote")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{file.name} has format {version}, and this version reads up to {FORMAT_VERSION}; upgrade Langevin Lab"
-            )
+        check_version(file.name, version, FORMAT_VERSION)
         if dataset.nbytes > MAX_RESULT_BYTES:
             raise InputError(
                 f"{file.name} unpacks to more than {MAX_RESULT_BYTES:,} bytes; open it with xarray instead"

@@ -48,6 +48,7 @@ class Method(Task):
     estimator = "map"
     bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
     needs_noise = True
+    takes_prior = False
 
     def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
         self._data, self._settings = data, settings
@@ -71,8 +72,8 @@ class Method(Task):
         """Further images for the result, in the image's units."""
         return {}
 
-    def facts(self, scale: float) -> dict[str, Any]:
-        """What was chosen or counted along the way, for the result's attributes. `scale` gives the user's units."""
+    def facts(self) -> dict[str, Any]:
+        """What was chosen or counted along the way, for the result's attributes."""
         return {}
 
     def failure(self) -> str | None:

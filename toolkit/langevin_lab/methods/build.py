@@ -9,6 +9,7 @@ from langevin_lab.methods.base import Method
 from langevin_lab.methods.chains import Chains
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.survey import survey
+from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data
 from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
 from langevin_lab.samplers import Sampler
@@ -16,9 +17,13 @@ from langevin_lab.settings import Settings
 
 
 def build(
-    data: Data, settings: Settings, sampler: Sampler | None = None, network: nn.Module | None = None
-) -> tuple[Method, Data, float]:
-    """The method, the scaled data that it works on, and the scale that turns its images into the user's units."""
+    data: Data,
+    settings: Settings,
+    sampler: Sampler | None = None,
+    network: nn.Module | None = None,
+    prior: Ridge | None = None,
+) -> tuple[Method, Data]:
+    """The method, and the scaled data that it works on."""
     extras: dict[str, Any] = {} if network is None else {"network": network}
     if sampler is None and settings.method in METHODS:
         entry = METHODS[settings.method]
@@ -34,11 +39,15 @@ def build(
         extras["sampler"] = sampler
     if network is not None and not kind.bounded:
         raise InputError("your own network draws the image itself; use it with a sampler in preset small, dip or adam")
-    data, scale = survey(data, bounded=kind.bounded, needs_noise=kind.needs_noise)
+    if prior is not None:
+        if not kind.takes_prior:
+            raise InputError(f"method {settings.method} uses no prior; give method ridge-map or ridge-mmse")
+        extras["prior"] = prior
+    data = survey(data, bounded=kind.bounded, needs_noise=kind.needs_noise)
     if settings.chains > 1 and issubclass(kind, Sampling):
         return (
             Chains(data, settings, [kind(data, settings, chain=n, **extras) for n in range(settings.chains)]),
             data,
             scale,
         )
-    return kind(data, settings, **extras), data, scale
+    return kind(data, settings, **extras), data

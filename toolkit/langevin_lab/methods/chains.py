@@ -59,8 +59,8 @@ class Chains(Sampling):
     def sample_iterations(self) -> Tensor:
         return self.members[0].sample_iterations
 
-    def facts(self, scale: float) -> dict[str, Any]:
-        facts = [member.facts(scale) for member in self.members]
+    def facts(self) -> dict[str, Any]:
+        facts = [member.facts() for member in self.members]
         return facts[0] | {"samples_left_out": sum(each["samples_left_out"] for each in facts)}
 
     def failure(self) -> str | None:

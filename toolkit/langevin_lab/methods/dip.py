@@ -38,7 +38,7 @@ class DeepImagePrior(Method):
             self.sample = output.reshape(self._data.shape)
         self.at_floor = bool(self.loss < 0.9 * self._data.sigma**2)
 
-    def facts(self, scale: float) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {"weight_decay": self._target.weight_decay}
 
 

@@ -11,7 +11,7 @@ from langevin_lab.diagnostics.streaming import Moments
 from langevin_lab.hardware import uses_bfloat16
 from langevin_lab.methods import error_bars
 from langevin_lab.methods.primal_dual import linear
-from langevin_lab.methods.rehearsal import CLUES, Solve, T, copies, detail
+from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.tv import WeightSearch, back_project
 from langevin_lab.methods.weight_target import WeightTarget
@@ -22,7 +22,10 @@ from langevin_lab.samplers import Chain, Sampler
 from langevin_lab.settings import Settings
 from langevin_lab.streams import stream
 
-ITERATIONS, BURN_IN = 1600, 1450
+ITERATIONS, BURN_IN = 2000, 1850
+ROUNDS = 4
+WIDTH = 16
+PATCHES, PATCH_SIDE = 8, 32
 COPY_PIXELS = 2**18  # in each round's copies together
 PRIOR_STD = 0.5  # of a weight, which sets the automatic weight decay
 
@@ -32,6 +35,12 @@ class Fast(Sampling):
 
     The chain's target is the posterior of the weights given those copies, at a low temperature.
     """
+
+    # The recipe's parts. The ablation in benchmarks/ turns each off in turn.
+    heat = 0.005  # the temperature, times the pixels in a batch
+    zooms = (0.7, 0.95)
+    sharpening = 0.5
+    consistency = 0.7  # the size of the misfit that the data may correct, against the classical solver's error
 
     sampler_defaults: ClassVar = {"friction": 0.1}
     spread: ClassVar = {"long_name": "spread of the chain (not a posterior std)", "is_posterior": "no"}
@@ -44,9 +53,9 @@ class Fast(Sampling):
         self._opening = max(1, min(self.burn_in // 4, 100))  # iterations before the network starts
         self._sampler, self._channels = sampler, len(data.y)
         start = stream(settings.seed, "network", chain)
-        module = Corrector(CLUES * self._channels, 2 * self._channels, T["width"], start)
+        module = Corrector(CLUES * self._channels, 2 * self._channels, WIDTH, start)
         network = FlatNetwork(module, data.device, bfloat16=uses_bfloat16(settings.precision, data.device))
-        temperature = T["heat"] / (T["batch"] * T["patch"] ** 2)
+        temperature = self.heat / (PATCHES * PATCH_SIDE**2)
         decay = settings.weight_decay
         decay = temperature / (2 * PRIOR_STD**2) if isinstance(decay, str) else decay
         self._target = WeightTarget(network, self._practice_loss, decay, temperature)
@@ -61,14 +70,14 @@ class Fast(Sampling):
     def stage(self) -> str:
         if self.round == 0:
             return "structure-tensor TV" if self.plain.done else "total variation"
-        return "sampling" if self.iteration > self.burn_in else f"burn-in, round {self.round} of {T['rounds']}"
+        return "sampling" if self.iteration > self.burn_in else f"burn-in, round {self.round} of {ROUNDS}"
 
     @property
     def errors(self) -> ErrorModel | None:
         return error_bars.model(self.estimate, self.evidence, self._data) if self.evidence else None
 
-    def facts(self, scale: float) -> dict[str, Any]:
-        return super().facts(scale) | {"weight_decay": self._target.weight_decay}
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"weight_decay": self._target.weight_decay}
 
     def advance(self) -> None:
         if self.iteration <= self._opening:
@@ -78,7 +87,7 @@ class Fast(Sampling):
         step = self.iteration - self._opening + 1
         progress = step / (self.iterations - self._opening + 1)
         self._rehearse(progress)
-        self.chain.schedule.fill_(T["rate"] * min(step / 30, 1) * (0.05 + 0.95 * min((1 - progress) / 0.6, 1)))
+        self.chain.schedule.fill_(0.5 * min(step / 30, 1) * (0.05 + 0.95 * min((1 - progress) / 0.6, 1)))
         self._draw_patches()
         self._target.advance(self.chain, self._sampler)
         # A sample costs a pass over the whole image, so burn-in looks at few of them.
@@ -108,20 +117,22 @@ class Fast(Sampling):
 
     def _rehearse(self, progress: float) -> None:
         """The next round's copies are made in the last fifth of this one, a little in each step."""
-        share = 5 * (progress * T["rounds"] - self.round) + 1
-        if self.round == T["rounds"] or share <= 0:
+        share = 5 * (progress * ROUNDS - self.round) + 1
+        if self.round == ROUNDS or share <= 0:
             return
         if not len(self.next_truths):
             estimate = torch.cat([self._correct(self.real.clues, self._local.y, turn)[0] for turn in range(8)]).mean(0)
             blurriness = self.error / max(float(detail(estimate).std()), 1e-6)
-            self._make_copies(estimate + min(T["sharp"] * max(blurriness - 0.5, 0), 0.6) * detail(estimate))
+            self._make_copies(estimate + min(self.sharpening * max(blurriness - 0.5, 0), 0.6) * detail(estimate))
         self.practice.pace(self._local, share)
         if self.practice.done:
             self._start_round()
 
     def _make_copies(self, image: Tensor) -> None:
         local, generator = self._local, self.chain.generator
-        truths = copies(image.nan_to_num(0, 0, 0), min(max(COPY_PIXELS // image[0].numel(), 2), 32), generator)
+        truths = copies(
+            image.nan_to_num(0, 0, 0), min(max(COPY_PIXELS // image[0].numel(), 2), 32), self.zooms, generator
+        )
         self.next_truths = truths.clamp_(min=0) if local.nonnegative else truths
         y = local.likelihood.draw(local.operator.forward(self.next_truths), generator)
         self.practice.begin(local, local.masked(y), (self.plain.weight, self.oriented.weight))
@@ -139,9 +150,9 @@ class Fast(Sampling):
         self.round += 1
 
     def _draw_patches(self) -> None:
-        sides = [min(T["patch"], n) for n in self._data.operator.shape]
+        sides = [min(PATCH_SIDE, n) for n in self._data.operator.shape]
         windows = self.pool.unfold(1, sides[0], 1).unfold(2, sides[1], 1).movedim(3, -1)
-        draws = torch.randint(2**30, (3, T["batch"]), generator=self.chain.generator, device=self._data.device)
+        draws = torch.randint(2**30, (3, PATCHES), generator=self.chain.generator, device=self._data.device)
         patches = windows[tuple(draw % n for draw, n in zip(draws, windows.shape, strict=False))].movedim(-1, 1)
         self._wanted, self._target.inputs = _turn(patches, self.iteration % 8).tensor_split([self._channels], 1)
 
@@ -150,7 +161,7 @@ class Fast(Sampling):
         correction, log_size = output.chunk(2, 1)
         left = correction - self._wanted
         log_size = log_size.clamp(-8, 8)
-        return left.square().mean() + T["beta"] * ((left.detach().abs() + 0.01) * (-log_size).exp() + log_size).mean()
+        return left.square().mean() + 0.1 * ((left.detach().abs() + 0.01) * (-log_size).exp() + log_size).mean()
 
     def _correct(self, clues: Tensor, y: Tensor, turn: int) -> tuple[Tensor, Tensor]:
         """The images that the current weights give, seen in one of eight orientations, and their errors' sizes."""
@@ -158,7 +169,7 @@ class Fast(Sampling):
         correction, log_size = _turn(output, turn, back=True).chunk(2, 1)
         image, local = clues[:, 0] + self.error * correction, self._local
         # The network sees only a neighbourhood, so it can leave a misfit that the data rules out.
-        image = image + back_project(local, y - linear(local).forward(image), (T["dc"] * self.error) ** 2)
+        image = image + back_project(local, y - linear(local).forward(image), (self.consistency * self.error) ** 2)
         return image.clamp(min=0 if local.nonnegative else -math.inf), self.error * log_size.clamp(-8, 8).exp()
 
     def _weigh_errors(self) -> None:

@@ -8,25 +8,11 @@ from torch.nn.functional import conv2d, conv_transpose2d, grid_sample, pad
 
 from langevin_lab.methods.base import Task
 from langevin_lab.methods.primal_dual import PrimalDual, linear, usual_steps
-from langevin_lab.methods.tv import back_project
+from langevin_lab.methods.tv import DETAIL_VARIANCE, back_project
+from langevin_lab.priors.cosines import cosine_filters, cosines
 from langevin_lab.priors.variation import blur
 from langevin_lab.problem import Data
 
-T = dict(
-    z0=0.7,
-    z1=0.95,
-    sharp=0.5,
-    dct=1,
-    dc=0.5,
-    heat=0.02,
-    rounds=4,
-    rate=0.5,
-    width=16,
-    beta=0.1,
-    mix=0.0,
-    patch=32,
-    batch=16,
-)
 CLUES = 5  # images that the network gets for each channel
 
 
@@ -34,11 +20,11 @@ def detail(x: Tensor) -> Tensor:
     return x - blur(x)
 
 
-def copies(image: Tensor, count: int, generator: torch.Generator) -> Tensor:
+def copies(image: Tensor, count: int, zooms: tuple[float, float], generator: torch.Generator) -> Tensor:
     """Turned, mirrored and zoomed-out views of `image`. Zooming out restores the fine detail that an estimate lacks."""
     height, width = image.shape[-2:]
     turn, zoom, mirror, down, right = torch.rand(5, count, 1, 1, generator=generator, device=image.device)
-    angle, stretch = 2 * math.pi * turn, 1 / (T["z0"] + (T["z1"] - T["z0"]) * zoom)
+    angle, stretch = 2 * math.pi * turn, 1 / (zooms[0] + (zooms[1] - zooms[0]) * zoom)
     rows = (torch.arange(height, device=image.device)[:, None] - (height - 1) / 2) * stretch
     columns = (torch.arange(width, device=image.device) - (width - 1) / 2) * stretch * (mirror - 0.5).sign()
     x = (columns * angle.cos() - rows * angle.sin()) * 2 / width + 0.1 * (right - 0.5)
@@ -69,22 +55,15 @@ class Solve(Task):
         if not oriented:
             self.plain = self.solver.image
         if self.done:
-            base = self.solver.image
-            residual = back_project(self._local, self.solver.y - linear(self._local).forward(base), 0.05)
-            textured = _threshold_cosines(base, residual, self._local) * T["dct"]
+            base, local = self.solver.image, self._local
+            residual = back_project(local, self.solver.y - linear(local).forward(base), DETAIL_VARIANCE)
+            textured = _threshold_cosines(base, residual, local)
             self.clues = torch.stack([base, detail(base), self.plain - base, residual, textured], 1)
 
 
 def _threshold_cosines(base: Tensor, residual: Tensor, local: Data, side: int = 8) -> Tensor:
     """What thresholding in sliding cosine bases would add to `base`. It keeps the textures that TV erases."""
-    place = torch.arange(side, device=base.device)
-    waves = (math.pi / side * (place + 0.5) * place[:, None]).cos()
-    waves /= waves.norm(dim=1, keepdim=True)
-    bank = torch.einsum("ai,bj->abij", waves, waves).reshape(-1, 1, side, side)
-    colours = base.shape[1]
-    # The same cosines across the channels separate brightness from hue.
-    mixing = (math.pi / colours * (place[:colours] + 0.5) * place[:colours, None]).cos()
-    mixing /= mixing.norm(dim=1, keepdim=True)
+    bank, mixing = cosine_filters(side).to(base.device), cosines(base.shape[1]).to(base.device)
     boost = linear(local).boost
     results = []
     for image, rest in zip(base, boost * residual, strict=True):

@@ -96,7 +96,7 @@ class Sampling(Method):
             found["lower"], found["upper"] = errors.interval(self.estimate, self._settings.level)
         return found
 
-    def facts(self, scale: float) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         return {"burn_in": self.burn_in, "samples_left_out": int(self.offered - self.moments.count)}
 
     def failure(self) -> str | None:

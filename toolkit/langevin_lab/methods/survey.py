@@ -17,34 +17,32 @@ from langevin_lab.streams import normal_like, stream
 HEADROOM = 1.25  # smoothing lowers an image's peak, and a sigmoid never reaches its own
 
 
-def survey(data: Data, *, bounded: bool, needs_noise: bool) -> tuple[Data, float]:
-    """The data scaled so that its image spans about [0, 1], and the scale that was taken out."""
-    if not data.operator.homogeneous:  # it cannot be rescaled, so its images are taken to be in [0, 1]
-        return (_with_noise(data) if data.noise is None and needs_noise else data), 1.0
+def survey(data: Data, *, bounded: bool = False, needs_noise: bool = True) -> Data:
+    """The data, scaled so that its image spans about [0, 1]."""
     if data.rms == 0:
-        return replace(data, noise=data.noise or Gaussian(0.0)), 1.0
-    unit = data.scaled(1 / data.rms)
-    scale = data.rms * (float(blur(blur(classical(unit))).abs().max()) or 1.0)
-    rough = data.scaled(1 / scale)
-    if not needs_noise:
-        return rough, scale
-    if rough.noise is None:
-        rough = _with_noise(rough)
-    if bounded and rough.peak is not None:
-        return rough.scaled(1 / rough.peak), scale * rough.peak
-    pilot = _pilot(rough)
-    if rough.peak is None:
-        signed = replace(rough, nonnegative=False)
-        free = _pilot(signed)
-        if rough.misfit(pilot) > 1.5 * rough.misfit(free) + 1e-3 * rough.rms**2:
-            rough, pilot = signed, free
-    if bounded and not rough.nonnegative:
+        return replace(data, noise=data.noise or Gaussian(0.0))
+    if data.operator.homogeneous:  # any other cannot be rescaled, so its images are taken to be in [0, 1]
+        data = data.scaled(1 / data.rms)
+        data = data.scaled(1 / (float(blur(blur(classical(data))).abs().max()) or 1.0))
+    if needs_noise and data.noise is None:
+        data = _with_noise(data)
+    if not (needs_noise and data.operator.homogeneous):
+        return data
+    if bounded and data.peak is not None:
+        return data.scaled(1 / data.peak)
+    image = pilot(data)
+    if data.peak is None:
+        signed = replace(data, nonnegative=False)
+        free = pilot(signed)
+        if data.misfit(image) > 1.5 * data.misfit(free) + 1e-3 * data.rms**2:
+            data, image = signed, free
+    if bounded and not data.nonnegative:
         raise InputError("the image has negative values, which the paper's network cannot draw; use preset fast")
-    peak = max(float(pilot.abs().max()), 0.1) * (HEADROOM if bounded else 1)
-    return rough.scaled(1 / peak), scale * peak
+    return data.scaled(1 / (max(float(image.abs().max()), 0.1) * (HEADROOM if bounded else 1)))
 
 
-def _pilot(data: Data) -> Tensor:
+def pilot(data: Data) -> Tensor:
+    """A quick TV solution at the usual weight."""
     start = classical(data)
     local = data.linearised(start)
     return _solve(local, start[None], local.y[None])[0]

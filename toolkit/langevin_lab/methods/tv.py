@@ -12,6 +12,8 @@ from langevin_lab.problem import Data
 from langevin_lab.settings import Settings
 from langevin_lab.streams import normal_like, stream
 
+DETAIL_VARIANCE = 0.05  # a generous guess for an image with peak 1; it only damps what the noise drowns
+
 
 def back_project(data: Data, residual: Tensor, variance: float) -> Tensor:
     """The Wiener estimate of an image of white `variance` from its measurement, `residual`."""
@@ -82,7 +84,7 @@ class WeightSearch(Task):
         residual = fitted - local.y
         optimism = (twins - fitted) * (2 / self.NUDGE)
         # The preconditioner turns an error in the measurement into about the error in the image.
-        damping = local.sigma**2 / 0.05
+        damping = local.sigma**2 / DETAIL_VARIANCE
         risks = operator.precondition(residual, damping).conj() * residual
         risks += operator.precondition(self._noise(), damping).conj() * optimism
         return risks.real.flatten(1).double().sum(1).tolist()
@@ -107,5 +109,5 @@ class TotalVariation(Method):
             search.solver.step(search.local, self.loss.new_tensor(search.weight))
         self.show(search.solver.image[0 if search.done else 1])
 
-    def facts(self, scale: float) -> dict[str, Any]:
-        return {"tv_weight": self.search.weight * scale}
+    def facts(self) -> dict[str, Any]:
+        return {"tv_weight": self.search.weight * self._data.unit}

@@ -50,8 +50,8 @@ class WeightChain(Sampling):
     def errors(self) -> ErrorModel | None:
         return None if self.witness is None else self.witness.errors
 
-    def facts(self, scale: float) -> dict[str, Any]:
-        return super().facts(scale) | {"weight_decay": self._target.weight_decay}
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"weight_decay": self._target.weight_decay}
 
     def _move(self) -> None:
         output, misfit = self._target.advance(self.chain, self._sampler)

@@ -22,7 +22,7 @@ class Corrector(nn.Module):
         self.first = _layers(inputs, width, width)
         self.coarse = nn.Sequential(_layers(width, 2 * width, 2 * width, stride=2), Conv(2 * width, width, 1))
         self.last = _layers(width, width, width)
-        self.head = Conv(width, outputs)
+        self.head = Conv(width, outputs, 1)
         initialise(self, generator)
         self.head.weight.data *= 0.1  # so that it starts by changing little
 

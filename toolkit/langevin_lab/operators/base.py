@@ -71,6 +71,23 @@ class Operator:
         """The settings that this operator was built from."""
         return {}
 
+    def same_as(self, other: "Operator") -> bool:
+        if type(self) is not type(other) or (self.shape, self.options()) != (other.shape, other.options()):
+            return False
+        return all(a.equal(b) for a, b in zip(self.arrays().values(), other.arrays().values(), strict=True))
+
+    @classmethod
+    def fitting(cls, measured: tuple[int, ...], size: int | None) -> tuple[tuple[int, int], dict[str, Any]]:
+        """The image's shape, and the options, that a measurement of shape `measured` implies."""
+        rows, columns = measured[-3:-1] if len(measured) > 2 and measured[-1] == 3 else measured[-2:]
+        if size not in (None, max(rows, columns)):
+            raise InputError(f"size is {size}, but the measurement fixes it at {rows}×{columns}; leave it out")
+        return (rows, columns), {}
+
+    def tile(self, shape: tuple[int, int]) -> "Operator | None":
+        """The operator that takes any window of this shape, if windows of a measurement stand alone."""
+        return None
+
     def linearise(self, x: Tensor, y: Tensor) -> tuple["LinearOperator", Tensor]:
         """A linear problem that agrees with this one near the grey image `x`, with the same noise."""
         jacobian = Jacobian(self, x)

@@ -58,6 +58,9 @@ class Blur(LinearOperator):
         """One step of Landweber's iteration from the blurred image."""
         return y + self.transpose(y - self.forward(y))
 
+    def tile(self, shape: tuple[int, int]) -> "Blur | None":
+        return Blur(shape, psf=self.psf) if max(self.margins) <= min(shape) // 8 else None
+
     def _window(self, scene: Tensor) -> Tensor:
         return scene.narrow(-2, 2 * self.margins[0], self.shape[0]).narrow(-1, 2 * self.margins[1], self.shape[1])
 

@@ -42,10 +42,21 @@ class ParallelBeam(LinearOperator):
         self.angles = torch.arange(views, dtype=torch.float64) * (180 / views) if given is None else given
         if not self.angles.isfinite().all():
             raise InputError("some angles are not finite numbers; give one angle a view, in degrees")
-        self.bins = bins or math.ceil(math.sqrt(2) * max(self.shape))
+        self.bins = math.ceil(math.sqrt(2) * max(self.shape)) if bins is None else int(bins)
+        if not 2 <= self.bins <= 2 * max(self.shape) + 2:
+            raise InputError(f"there are {self.bins:,} bins; give 2 to {2 * max(self.shape) + 2:,}, or a larger image")
         self.matrix, self.matrix_t = joseph.matrices(self.shape, *self._rays())
         self.padded = 64 * math.ceil(self.bins / 32)  # twice the detector, so that filters do not wrap round
         self.ramp = _ramp(self.padded)
+
+    @classmethod
+    def fitting(cls, measured: tuple[int, ...], size: int | None) -> tuple[tuple[int, int], dict[str, Any]]:
+        views, bins = measured[-2:]
+        if size not in (None, bins):
+            raise InputError(
+                f"size is {size}, but a sinogram of {bins} bins is reconstructed at {bins}×{bins}; leave it out"
+            )
+        return (bins, bins), {"views": views, "bins": bins}
 
     def _rays(self) -> tuple[Tensor, Tensor]:
         theta = self.angles.deg2rad()[:, None]
@@ -90,7 +101,7 @@ class ParallelBeam(LinearOperator):
         return torch.fft.irfft(torch.fft.rfft(y, self.padded) * response, self.padded)[..., : self.bins]
 
     def arrays(self) -> dict[str, Tensor]:
-        return {"angles": self.angles}
+        return {"angles": self.angles, "bins": torch.tensor(self.bins)}
 
     def options(self) -> dict[str, Any]:
         return {"views": self.views}

@@ -26,6 +26,9 @@ class Denoise(LinearOperator):
     def transpose(self, y: Tensor) -> Tensor:
         return self.forward(y)
 
+    def tile(self, shape: tuple[int, int]) -> "Denoise":
+        return Denoise(shape)
+
 
 class Masked(LinearOperator):
     """An operator whose measurement has the image's shape, with zeros where `mask` is zero."""

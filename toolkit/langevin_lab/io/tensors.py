@@ -1,0 +1,67 @@
+"""Learned priors and checkpoints, as safetensors files with a format version."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from langevin_lab import __version__
+from langevin_lab.errors import InputError
+from langevin_lab.io.files import PathLike, check_version, reading, write
+from langevin_lab.priors.ridge import KNOTS, SIDE, Ridge
+
+FORMAT_VERSIONS = {"prior": 1, "checkpoint": 1}
+MAX_FILTERS = 1024
+
+
+def to_bytes(kind: str, tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> bytes:
+    metadata = {
+        "kind": kind,
+        "format_version": str(FORMAT_VERSIONS[kind]),
+        "langevin_lab_version": __version__,
+        "facts": json.dumps(facts),
+    }
+    return safetensors.torch.save({name: t.cpu().contiguous().clone() for name, t in tensors.items()}, metadata)
+
+
+def load(path: PathLike, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    with reading(path, f"a Langevin Lab {kind}") as name, safetensors.safe_open(name, "pt") as file:
+        metadata = file.metadata() or {}
+        if metadata.get("kind") != kind:
+            raise InputError(f"{name.name} is not a Langevin Lab {kind}; give a file that train wrote")
+        check_version(name.name, int(metadata["format_version"]), FORMAT_VERSIONS[kind])
+        return {key: file.get_tensor(key) for key in file.keys()}, json.loads(metadata["facts"])  # noqa: SIM118
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A learned regulariser, and the facts of its training."""
+
+    ridge: Ridge
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        filters, slopes = self.ridge.parts()
+        tensors = {"filters": filters, "slopes": slopes, "knots": slopes.new_tensor(KNOTS)}
+        return to_bytes("prior", tensors, self.facts | {"unit": self.ridge.unit})
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        write(path, self.to_bytes(), overwrite=overwrite)
+
+
+def load_prior(path: PathLike) -> Prior:
+    """Open a prior that `train` wrote."""
+    tensors, facts = load(path, "prior")
+    with reading(path, "a Langevin Lab prior"):
+        filters, slopes = tensors["filters"].float(), tensors["slopes"].float()
+        if filters.shape[1:] not in ((1, SIDE, SIDE), (3, SIDE, SIDE)) or slopes.shape != (len(filters), len(KNOTS)):
+            raise ValueError(f"its filters have shape {tuple(filters.shape)} and its slopes {tuple(slopes.shape)}")
+        ridge = Ridge(filters, slopes, float(facts["unit"]))
+        finite = all(values.isfinite().all() for values in (ridge.theta, *ridge.parts()))
+        if not (finite and 0 < len(filters) <= MAX_FILTERS and ridge.unit > 0):
+            raise ValueError("its values are out of range")
+    return Prior(ridge, facts)

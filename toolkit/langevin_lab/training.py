@@ -1,0 +1,196 @@
+"""Learning a regulariser from a folder of measurements, on the one loop."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from langevin_lab.describe import operator_settings
+from langevin_lab.errors import InputError
+from langevin_lab.hardware import pick_device
+from langevin_lab.io import tensors
+from langevin_lab.io.arrays import list_files
+from langevin_lab.io.files import PathLike, write
+from langevin_lab.io.images import SUFFIXES
+from langevin_lab.io.tensors import Prior
+from langevin_lab.loop import Loop
+from langevin_lab.measurements import Measurements, make_operator, settings_image
+from langevin_lab.methods.sapg import SAPG, Supervised, Trainer
+from langevin_lab.methods.survey import survey
+from langevin_lab.noise import Gaussian
+from langevin_lab.priors.ridge import Ridge
+from langevin_lab.problem import Data, Problem, channels_first
+from langevin_lab.registry import OPERATORS
+from langevin_lab.settings import Settings
+
+ITERATIONS, SUPERVISED_ITERATIONS = 4000, 800
+POOL_PIXELS = 300_000  # in all the frames that have a chain; more would only slow each one's turn
+TILE = 128  # frames past twice this side are cut into tiles, where the operator allows
+SURVEYED = 4  # frames that set the scale and, if it is not given, the noise
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One step of training. `balance` nears 1 as the prior's images and the posterior's come to look alike to it."""
+
+    iteration: int
+    iterations: int
+    training: "Training"
+
+    @property
+    def balance(self) -> float:
+        return float(self.training.history["balance"][max(self.iteration - 32, 0) : self.iteration].mean())
+
+    @property
+    def fit(self) -> float:
+        """The posterior chains' misfit over the noise variance. It belongs near 1."""
+        return float(self.training.history["fit"][max(self.iteration - 32, 0) : self.iteration].mean())
+
+    def __str__(self) -> str:
+        return f"fit {self.fit:.2f}" + (f", balance {self.balance:.2f}" if self.balance else "")
+
+
+class Training(Loop[Trainer, Progress]):
+    """A trainer at work. Iterate over it, and call `prior()` at any time. It never reads a problem's truth."""
+
+    def __init__(self, problems: Sequence[Problem] | Measurements, settings: Settings, truths: Any = None) -> None:
+        """`truths`, one image for each problem, makes it the supervised baseline."""
+        started, device = time.perf_counter(), pick_device(settings.device)
+        self.settings = settings
+        self._problems, self._truths = _pool(problems, truths)
+        with torch.no_grad():
+            self.data, frames = _common_scale([problem.data(device) for problem in self._problems])
+            prior = Ridge.initial(len(self.data.y), self.data.unit, device)
+            trainer: Trainer
+            if truths is None:
+                trainer = SAPG(self.data, frames, prior, settings.iterations or ITERATIONS, settings.seed)
+            else:
+                clean = torch.stack([channels_first(truth, 2) for truth in self._truths]).to(device) / self.data.unit
+                trainer = Supervised(
+                    self.data, frames, prior, settings.iterations or SUPERVISED_ITERATIONS, settings.seed, clean
+                )
+        super().__init__(trainer, device, ("fit", "balance"), started)
+
+    def record(self) -> dict[str, Tensor]:
+        self.method.time_used = self.seconds / (0.95 * 60 * self.settings.minutes)  # leaves time to start and to save
+        return {"fit": self.method.loss / max(self.data.sigma**2, 1e-12), "balance": self.method.balance}
+
+    def update(self) -> Progress:
+        return Progress(self.iteration, self.iterations, self)
+
+    def prior(self) -> Prior:
+        facts = {
+            "model": "ridge",
+            "supervised": bool(self._truths),
+            "status": self.status,
+            "iterations": self.iteration,
+            "seconds": self.seconds,
+            "frames": len(self._problems),
+            "noise_sigma": self.data.sigma * self.data.unit,
+            "settings": self.settings.changed(),
+        }
+        return Prior(Ridge(*(part.cpu() for part in self.method.prior.parts()), self.data.unit), facts)
+
+    def finish(self) -> Prior:
+        self.exhaust()
+        if self.status == "diverged":
+            raise InputError(f"training diverged: {self.advice}")
+        return self.prior()
+
+    def save_checkpoint(self, path: PathLike) -> None:
+        """Writes all that `resume` needs, the frames in use too, so the folder may move."""
+        first = self._problems[0]
+        held = {f"state.{name}": value for name, value in self.state().items()}
+        held |= {f"operator.{name}": value for name, value in first.operator.arrays().items()}
+        held["frames"] = torch.stack([problem.measurement for problem in self._problems])
+        if self._truths:
+            held["truths"] = torch.stack(self._truths)
+        facts = {
+            "settings": self.settings.changed() | operator_settings(first.operator),
+            "shape": first.operator.shape,
+            "noises": [problem.noise_settings() | {"peak": problem.peak} for problem in self._problems],
+            "threads": torch.get_num_threads(),
+        }
+        if facts["settings"]["operator"] not in OPERATORS:
+            raise InputError("a checkpoint cannot hold your own operator; train without one")
+        write(path, tensors.to_bytes("checkpoint", held, facts), overwrite=True)
+
+    @classmethod
+    def resume(cls, path: PathLike) -> "Training":
+        held, facts = tensors.load(path, "checkpoint")
+        torch.set_num_threads(facts["threads"])  # sums round differently on another number of threads
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): value for name, value in held.items() if name.startswith(prefix)}
+
+        settings = Settings.of(**facts["settings"])
+        operator = make_operator(settings, tuple(facts["shape"]), under("operator."))
+        problems = [Problem(operator, y, **noise) for y, noise in zip(held["frames"], facts["noises"], strict=True)]
+        training = cls(problems, settings, held.get("truths"))
+        training.restore(under("state."), training.device)
+        return training
+
+
+class TruthFolder:
+    """The clean image of each measurement, found by its name."""
+
+    def __init__(self, folder: PathLike, measurements: Measurements) -> None:
+        if not os.path.isdir(folder):
+            raise InputError(f"{folder} is not a folder; give the folder of clean images")
+        self.files, self.measurements = {file.stem: file for file in list_files(folder, SUFFIXES)}, measurements
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        if (name := self.measurements.name(index)) not in self.files:
+            raise InputError(f"there is no clean image named {name}; give one for each measurement")
+        colour = self.measurements[index].measurement.ndim > self.measurements.operator.blank.ndim
+        return settings_image(self.measurements.settings, self.files[name], colour=colour)
+
+
+def _pool(problems: Sequence[Problem] | Measurements, truths: Any) -> tuple[list[Problem], list[Tensor]]:
+    """An even spread of the frames, or of tiles of them, that fits the budget. The others are never read."""
+    if not len(problems):
+        raise InputError("there are no measurements; give at least one")
+    first = problems[0]
+    whole = first.operator
+    tile = whole.tile((min(TILE, whole.shape[0]), min(TILE, whole.shape[1]))) if max(whole.shape) > 2 * TILE else None
+    operator = tile or whole
+    room = max(POOL_PIXELS // (operator.shape[0] * operator.shape[1]), 1)
+    picks = (
+        np.linspace(0, len(problems) - 1, min(room, 64) if tile else min(room, 64, len(problems))).round().astype(int)
+    )
+    pool, clean = [], []
+    for turn, index in enumerate(picks.tolist()):
+        problem = problems[index]
+        if problem.measurement.shape != first.measurement.shape or not problem.operator.same_as(whole):
+            raise InputError("the measurements differ in size, colour or operator; train on those of one kind")
+        truth = None if truths is None else replace(problem, truth=truths[index]).truth
+        y = problem.measurement
+        if tile:  # corners from a low-discrepancy sequence spread evenly over the frame
+            corner = [
+                int((turn + 0.5) * step % 1 * (n - m + 1))
+                for step, n, m in zip((0.7549, 0.5698), whole.shape, tile.shape, strict=True)
+            ]
+            window = tuple(slice(start, start + side) for start, side in zip(corner, tile.shape, strict=True))
+            y, truth = y[window], None if truth is None else truth[window]
+        pool.append(Problem(operator, y, **problem.noise_settings(), peak=problem.peak))
+        clean += [] if truth is None else [truth]
+    return pool, clean
+
+
+def _common_scale(frames: list[Data]) -> tuple[Data, Tensor]:
+    """One description of the frames, with one noise level and one scale, and the frames in that scale."""
+    brightest = sorted(frames, key=lambda frame: -frame.rms)[:SURVEYED]
+    if brightest[0].rms == 0:
+        raise InputError("every measurement is zero; there is nothing to learn from")
+    surveyed = [survey(frame) for frame in brightest]
+    widest = max(surveyed, key=lambda frame: frame.unit)
+    data = replace(widest, nonnegative=all(frame.nonnegative for frame in surveyed))
+    if isinstance(data.noise, Gaussian):
+        sigmas = [frame.sigma * frame.unit for frame in (surveyed if frames[0].noise is None else frames)]
+        data = replace(data, noise=Gaussian(float(np.sqrt(np.mean(np.square(sigmas)))) / data.unit))
+    return data, torch.stack([frame.y for frame in frames]) / data.unit
