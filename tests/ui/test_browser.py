@@ -33,6 +33,14 @@ def advances(page):
     assert iteration(page) > at
 
 
+def drag(page, start, *points):
+    page.mouse.move(*start)
+    page.mouse.down()
+    for point in points:
+        page.mouse.move(*point, steps=3)
+    page.mouse.up()
+
+
 def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
     page = visit(app + ENDLESS)
     expect(button(page, "Run")).to_be_in_viewport()
@@ -42,10 +50,7 @@ def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
     button(page, "Run").click()
     says(page, r"of 100,000 · sampling · [\d.,]+ a second · .* left")
 
-    page.mouse.move(450, 640)  # a box on the loss plot
-    page.mouse.down()
-    page.mouse.move(600, 720, steps=3)
-    page.mouse.up()
+    drag(page, (450, 640), (600, 720))  # a box on the loss plot
     for _ in range(3):
         advances(page)
     assert page.evaluate(f"{PLOT.format('Loss')}.x_range.end") < 70_000
@@ -73,6 +78,19 @@ def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
 
     button(page, "Copy command").click()
     assert re.match(r"langevin-lab run head --size 32 .*--seed 7", page.evaluate("navigator.clipboard.readText()"))
+
+
+def test_a_drawn_region_gets_its_interval(app, visit):
+    page = visit(app + "?size=32&iterations=60")
+    button(page, "Run").click()
+    says(page, "finished")
+    expect(page.get_by_text("intervals hold the truth at")).to_be_attached()
+    for tool, written in (("Box", r"\d+:\d+, \d+:\d+"), ("Lasso", "lasso 1")):
+        button(page, tool).click()
+        page.wait_for_function(f"{PLOT.format('Truth')}.toolbar.active_drag.type == '{tool}SelectTool'")
+        drag(page, (360, 220), (440, 230), (430, 300))
+        expect(page.get_by_label("Pixel or region")).to_have_value(re.compile(written))
+        expect(page.get_by_text(re.compile("^Region of .* 90% interval of .* The true mean"))).to_be_attached()
 
 
 def test_two_tabs_do_not_disturb_each_other(app, visit):

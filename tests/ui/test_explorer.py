@@ -15,8 +15,8 @@ from langevin_lab.settings import FILE_SETTINGS
 from langevin_lab.ui import runs, wording
 from langevin_lab.ui.allowed import checked
 from langevin_lab.ui.explorer import Explorer
-from langevin_lab.ui.figures import thinned
-from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.figures import grey, thinned
+from langevin_lab.ui.snapshot import Observer, Snapshot
 from langevin_lab.ui.uploads import Upload
 
 QUICK = {"size": 32, "preset": "small", "iterations": 20, "level": 0}
@@ -52,6 +52,12 @@ def finished():
     return page, complete(page)
 
 
+@pytest.fixture(scope="module")
+def with_intervals():
+    page = explorer(preset="fast", iterations=60, level=80)
+    return page, complete(page)
+
+
 def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch):
     page, result = finished
     monkeypatch.chdir(tmp_path)
@@ -70,7 +76,7 @@ def test_the_page_shows_the_result(finished):
         np.testing.assert_array_equal(picture(tile), image)
     np.testing.assert_allclose(10 ** page.charts.charts["loss"].live.data["y"][0], result.loss, rtol=1e-4)
     assert legend(page, "fourier_acf") == list(result.direction)
-    page.pictures.chosen.value = "3, 17"
+    page.pictures.selection.field.value = "3, 17"
     np.testing.assert_array_equal(page.pictures.pixel.lines.data["y"][0], result.samples[0, :, 3, 17])
     page.charts.axis.value = "Seconds"
     np.testing.assert_allclose(page.charts.charts["loss"].live.data["x"][0], result.elapsed, rtol=1e-5)
@@ -114,12 +120,84 @@ def test_every_operator_runs_on_an_oblong_colour_image(operator):
     assert page.history.runs[1].about.scene.classical_psnr == page.history.runs[0].about.scene.classical_psnr
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"method": method, "operator": "blur"} for method in (*METHODS, "adam-ld-corrected") if method != "fbp"),
+        *({"operator": operator, "image": "camera"} for operator in OPERATORS if OPERATORS[operator].colour),
+        {"operator": "denoise", "photons": 60},
+        {"operator": "blur", "photons": 60, "image": "cat", "method": "ridge-mmse"},
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_every_method_and_noise_runs(settings):
+    page = explorer(iterations=8, **settings)
+    result = complete(page)
+    assert result.status == "finished"
+    assert all(result.settings[name] == value for name, value in settings.items())
+    np.testing.assert_array_equal(picture(page.pictures.results[1]), grey(result.estimate))
+
+
+def test_a_region_shows_the_results_own_interval(with_intervals):
+    page, result = with_intervals
+    selection, plot = page.pictures.selection, page.pictures.pixel
+    selection.draw({"type": "rect", "x0": 19.6, "x1": 7.7, "y0": 3.2, "y1": 11.9})
+    assert selection.field.value == "4:12, 8:20"
+    found = result.region(np.s_[4:12, 8:20])
+    assert (plot.bars.data["bottom"], plot.bars.data["top"]) == ([found.lower], [found.upper])
+    assert plot.labels.data["y"] == pytest.approx([found.mean, result.truth[4:12, 8:20].mean()])
+    selection.draw({"type": "poly", "x": [-0.5, 10, -0.5], "y": [-0.5, -0.5, 10]})
+    np.testing.assert_array_equal(selection.mask, np.indices((32, 32)).sum(0) < 10)
+    assert "Region of 55 pixels: mean" in page.pictures.words.html
+    for nothing in ("40:50, 0:8", "8:8, 0:8", "lasso 9"):
+        selection.field.value = nothing
+        assert (selection.mask, selection.pixel, page.pictures.words.html) == (None, None, "")
+
+
+def test_a_region_is_known_before_the_run_ends():
+    run = ll.iterate(image="head", size=32, operator="denoise", method="ridge-mmse", iterations=40, burn_in=2)
+    mask = np.tri(32, dtype=bool)
+    run.step()
+    assert Observer()(run).region(mask) is None
+    for _ in range(20):
+        run.step()
+    assert Observer()(run).region(mask) == run.result().region(mask)
+
+
+def test_an_opened_run_is_checked_against_its_truth(with_intervals):
+    result, page = with_intervals[1], explorer()
+    page.open(Upload("run.nc", result.to_bytes()))
+    np.testing.assert_array_equal([picture(tile) for tile in page.checks.maps], result.std_about_truth)
+    np.testing.assert_allclose(page.checks.curve.live.data["y"][0], result.calibration, rtol=1e-6)
+    np.testing.assert_allclose(page.checks.widths.live.data["y"][0], result.error_at_width)
+    assert f"{result.coverage:.1%} of the object" in page.checks.words.html
+    page.clear()
+    assert not page.checks.curve.live.data["y"]
+    with pytest.raises(InputError, match="not laid out"):
+        runs.opened(Upload("run.nc", ll.Result(result.dataset.isel(spectrum_row=slice(3))).to_bytes()))
+
+
+def test_chains_that_drift_are_warned_of():
+    page = explorer(chains=2, burn_in=2)
+    result = complete(page)
+    assert (len(result.samples), result.convergence) == (2, "not stationary")
+    assert f"R-hat {result.rhat:.2f} · ESS {result.ess:.0f}" in page.status.html
+    assert "Not yet stationary" in page.alerts.html
+
+
+@pytest.mark.parametrize(("verdict", "starts"), [("frozen", ["Frozen"]), ("mixed", []), ("not applicable", [])])
+def test_only_a_bad_verdict_is_a_warning(verdict, starts):
+    snapshot = Snapshot({"iteration": np.arange(9)}, {"convergence": verdict, "rhat": 1.5})
+    assert [words.partition(":")[0] for words in wording.warnings(snapshot)] == starts
+    assert ("R-hat" in wording.scores(snapshot)) == (verdict != "not applicable")
+
+
 def test_controls_follow_the_tables():
     widgets = explorer(operator="phase", method="sgld").controls.widgets
     assert list(widgets["preset"].options.values()) == list(PRESETS)
     assert set(SAMPLERS) <= set(widgets["method"].options.values()) <= set(SAMPLERS | METHODS) - {"fbp"}
     assert [widgets[name].visible for name in ("masks", "views", "step_size", "beta")] == [True, False, True, False]
-    assert not set(FILE_SETTINGS) & set(widgets)
+    assert not {*FILE_SETTINGS, "minutes"} & set(widgets)
     widgets["snr"].value = "20"
     widgets["sigma"].value = "0.1"
     assert widgets["snr"].value == ""

@@ -9,7 +9,8 @@ from langevin_lab.errors import InputError
 from langevin_lab.registry import METHODS, OPERATORS, SAMPLERS
 from langevin_lab.settings import FILE_SETTINGS, GROUPS, Settings
 
-OFFERED = tuple(name for group in GROUPS.values() for name in group if name not in FILE_SETTINGS)
+_NAMES = (name for topic, group in GROUPS.items() if topic != "Training" for name in group)
+OFFERED = tuple(name for name in _NAMES if name not in FILE_SETTINGS)
 DEFAULTS: dict[str, Any] = {name: Settings.param[name].default for name in OFFERED} | {"size": 128}
 LIMITS = {"size": 256, "views": 360, "masks": 16, "iterations": 100_000, "chains": 4, "keep_samples": 64}
 
@@ -32,6 +33,8 @@ def applies(name: str, operator: str, method: str) -> bool:
         return name == "operator" or name in OPERATORS[operator].settings
     if name == "method" or name not in GROUPS["Method"] or name in (SAMPLERS | METHODS)[method].settings:
         return True
+    if name in ("level", "chains", "keep_samples"):  # for any method that draws samples
+        return method in SAMPLERS or "burn_in" in METHODS[method].settings
     someone_elses = any(name in entry.settings for entry in SAMPLERS.values())
     return method in SAMPLERS and not someone_elses
 

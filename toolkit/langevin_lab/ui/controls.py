@@ -16,7 +16,7 @@ from langevin_lab.ui.allowed import DEFAULTS, LIMITS, OFFERED, applies, as_text,
 
 DEFAULT_IMAGE = "head"
 TABLES = {"operator": OPERATORS, "method": SAMPLERS | METHODS, "preset": PRESETS}
-RARE = ("crop", "sigma", "photons", "noise_seed", "level", "chains", "keep_samples", *GROUPS["Machine"])
+RARE = ("crop", "sigma", "photons", "noise_seed", "level", "keep_samples", *GROUPS["Machine"])
 HELP = {
     "image": "A built-in image, or one that you upload.",
     "method": "A Langevin sampler, or a baseline to compare with.",

@@ -17,6 +17,7 @@ from langevin_lab.ui import runs, text, uploads, wording
 from langevin_lab.ui.address import Address, served
 from langevin_lab.ui.allowed import OFFERED
 from langevin_lab.ui.charts import Charts
+from langevin_lab.ui.checks import Checks
 from langevin_lab.ui.controls import Controls, file_input
 from langevin_lab.ui.history import History
 from langevin_lab.ui.pictures import Pictures
@@ -41,6 +42,7 @@ class Explorer(Viewer):
         self.history = History(jobs, query.get("runs", "").split("-"))
         self.controls = Controls(self._settings_changed, self._complain)
         self.pictures, self.charts, self.takeaway = Pictures(), Charts(), Takeaway()
+        self.checks = Checks(self.pictures.truth.ranges)
         self._scene: Scene | None = None  # of the controls' problem
         self._settings: dict[str, Any] = {}
         self._complaint = ""
@@ -104,7 +106,7 @@ class Explorer(Viewer):
                 self._draw(job, snapshots, scene, place)
                 self._list(job, states)
             if not served():
-                pn.io.push_notebook(*self._panes)
+                pn.io.push_notebook(*self.main.select(ui.Bokeh))
 
     def _build(self) -> None:
         actions = {
@@ -130,7 +132,7 @@ class Explorer(Viewer):
     def _layout(self) -> ui.Column:
         row = partial(ui.Row, sizing_mode="stretch_width")
         top = layouts.column(self.pictures.layout, self.charts.traces, sizing_mode="stretch_width")
-        self._panes = [ui.Bokeh(part, margin=(0, 6)) for part in (top, self.charts.diagnostics)]
+        panes = [ui.Bokeh(part, margin=(0, 6)) for part in (top, self.charts.diagnostics)]
         opener = file_input("Open a result", uploads.MAX_RESULT_BYTES, self.open, accept=".nc", align="center")
         clear = ui.Button(
             label="Clear", variant="outlined", size="small", align="center", on_click=lambda _: self.clear()
@@ -138,9 +140,11 @@ class Explorer(Viewer):
         return ui.Column(
             row(*self.buttons.values(), self.status, self.takeaway.download, margin=(2, 0, 0, 6)),
             self.alerts,
-            self._panes[0],
+            panes[0],
             ui.FlexBox(*self.charts.options, *self.pictures.options, align_items="center", sizing_mode="stretch_width"),
-            self._panes[1],
+            self.pictures.words,
+            panes[1],
+            self.checks.view,
             text.heading("Runs"),
             ui.FlexBox(self.shown, self.alone, self.replay, opener, clear, align_items="center"),
             self.table,
@@ -166,7 +170,7 @@ class Explorer(Viewer):
             settings = self.controls.settings()
             problem, self._scene = prepare(self.controls.image, settings)
         except InputError as error:
-            self._complaint = _sentence(error)
+            self._complaint = wording.refusal(error)
         else:
             self._settings, self._complaint = settings.changed(), ""
             self.controls.hint("snr", problem.origin.get("snr"))
@@ -212,7 +216,7 @@ class Explorer(Viewer):
         return any(job.state == "paused" for job in self.history.runs)
 
     def _complain(self, error: InputError) -> None:
-        self._complaint = _sentence(error)
+        self._complaint = wording.refusal(error)
         self.refresh()
 
     def _write_address(self) -> None:
@@ -237,6 +241,7 @@ class Explorer(Viewer):
             self.pictures.show(
                 scene, snapshot, moving=bool(job and job.state == "running" and snapshot and snapshot.iteration > 1)
             )
+        self.checks.show(self.history.series(job, final) if job and final else None)
         others = [other for other in self.history.runs if other not in snapshots and not other.active]
         self.charts.show(
             scene,
@@ -263,11 +268,7 @@ class Explorer(Viewer):
             )
         else:
             self.status.html = text.progress(wording.before_first_step(lead.state if lead else None, place), 0, "")
-        messages = [self._complaint] if self._complaint else []
-        for member, seen in snapshots.items():
-            found = [f"Failed: {member.error}."] if member.error else wording.warnings(seen) if seen else []
-            messages += [f"{member.about.label}. {words}" if len(snapshots) > 1 else words for words in found]
-        self.alerts.html = text.alerts(messages)
+        self.alerts.html = text.alerts(filter(None, [self._complaint, *_warnings(snapshots)]))
 
     def _list(self, job: RunJob | None, states: list[tuple[str, str]]) -> None:
         """The parts that change seldom."""
@@ -292,5 +293,10 @@ def _standings(snapshots: dict[RunJob, Snapshot | None]) -> str:
     return " · ".join(f"{job.about.label} {seen.last('psnr'):.2f} dB" for job, seen in snapshots.items() if seen)
 
 
-def _sentence(error: InputError) -> str:
-    return f"That cannot be used: {error}."
+def _warnings(snapshots: dict[RunJob, Snapshot | None]) -> list[str]:
+    """In a race, each is given once, after the samplers that earned it."""
+    earned: dict[str, list[str]] = {}
+    for job, seen in snapshots.items():
+        for words in [f"Failed: {job.error}."] if job.error else wording.warnings(seen) if seen else []:
+            earned.setdefault(words, []).append(job.about.label)
+    return [f"{', '.join(labels)}. {words}" if len(snapshots) > 1 else words for words, labels in earned.items()]

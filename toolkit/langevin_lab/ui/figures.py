@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from bokeh import models
+from bokeh import layouts, models
 from bokeh.models.annotations.geometry import BoxAnnotation
 from bokeh.models.annotations.labels import Label
 from bokeh.models.annotations.legends import ColorBar, Legend, LegendItem
@@ -79,13 +79,13 @@ class Tile:
         self.plot.min_border_right = 84  # room for any colour bar, so that a new range moves nothing
         self.source = models.ColumnDataSource({"image": [], "dw": [], "dh": []})
         self._colour = models.ColumnDataSource({"image": [], "dw": [], "dh": []})
-        self.mapper = models.LinearColorMapper(palette=Greys256, low=0, high=1)
+        self.mapper = models.LinearColorMapper(palette=Greys256, low=0, high=1, nan_color="#00000000")
         place = {"image": "image", "x": -0.5, "y": -0.5, "dw": "dw", "dh": "dh"}
-        grey = self.plot.image(source=self.source, color_mapper=self.mapper, **place)
+        plain = self.plot.image(source=self.source, color_mapper=self.mapper, **place)
         self.plot.image_rgba(source=self._colour, **place)
         tips = "@image{%.4g} at row $y{0}, column $x{0}"
         self.plot.add_tools(
-            models.HoverTool(renderers=[grey], tooltips=tips, formatters={"@image": "printf"}, visible=False)
+            models.HoverTool(renderers=[plain], tooltips=tips, formatters={"@image": "printf"}, visible=False)
         )
         ticks: dict[str, Any] = {
             "ticker": models.BasicTicker(desired_num_ticks=4),
@@ -123,7 +123,7 @@ class Tile:
             self.mapper.palette = self._palette = palette
         self.mapper.update(low=window[0], high=window[1])
         if image is not self._shown[0]:
-            self.source.data = _image_data(image.mean(-1) if image.ndim == 3 else image, np.float32)
+            self.source.data = _image_data(grey(image), np.float32)
         if image.ndim == 3 or self._colour.data["dw"]:
             self._colour.data = _image_data(_rgba(image, *window) if image.ndim == 3 else _NOTHING, np.uint32)
         self._shown = (image, window)
@@ -139,6 +139,39 @@ class Tile:
 _NOTHING = np.empty((0, 0))
 
 
+def grid(plots: Sequence[Any]) -> layouts.GridBox:
+    """Four to a row."""
+    return layouts.GridBox(
+        children=[(plot, n // 4, n % 4) for n, plot in enumerate(plots)],
+        cols="1fr",  # type: ignore[arg-type]
+        sizing_mode="stretch_width",
+    )
+
+
+class Scale:
+    """A colour bar's range. It moves seldom, and in round steps."""
+
+    top = 1.0
+
+    def fit(self, image: np.ndarray | None) -> tuple[float, float]:
+        if image is not None and not 0.45 * self.top <= (high := _high_value(image)) <= 1.1 * self.top:
+            decade = 10 ** math.floor(math.log10(high))
+            self.top = math.ceil(high / decade) * decade
+        return (0, self.top)
+
+
+def grey(image: np.ndarray) -> np.ndarray:
+    return image.mean(-1) if image.ndim == 3 else image
+
+
+def _high_value(image: np.ndarray) -> float:
+    """Nearly the largest, so that a few pixels do not darken the rest."""
+    values = image[::2, ::2].ravel()
+    rank = int(0.995 * (len(values) - 1))
+    value = float(np.partition(values, rank)[rank])
+    return max(value, 1e-12) if math.isfinite(value) else 1.0
+
+
 def _image_data(image: np.ndarray, dtype: type) -> dict[str, list[Any]]:
     if not image.size:
         return {"image": [], "dw": [], "dh": []}
@@ -148,6 +181,7 @@ def _image_data(image: np.ndarray, dtype: type) -> dict[str, list[Any]]:
 def _rgba(image: np.ndarray, low: float, high: float) -> np.ndarray:
     shades = np.full((*image.shape[:2], 4), 255, np.uint8)
     shades[..., :3] = (255 * (np.nan_to_num(image) - low) / (high - low)).clip(0, 255)
+    shades[np.isnan(image[..., 0]), 3] = 0
     return shades.view(np.uint32)[..., 0]
 
 

@@ -8,10 +8,16 @@ from langevin_lab.ui.allowed import as_text
 from langevin_lab.ui.charts import COLOURS, Series
 from langevin_lab.ui.runs import About, RunJob
 from langevin_lab.ui.snapshot import Snapshot
-from langevin_lab.ui.wording import duration, number
+from langevin_lab.ui.wording import duration, fact, number
 
 MAX_RUNS = 12
-HEADER = ("Run", "Settings", "Status", "Iterations", "Time", "PSNR", "SSIM", "Weight decay")
+FACTS = {
+    "Coverage": ("coverage", "{:.1%}"),
+    "R-hat": ("rhat", "{:.2f}"),
+    "ESS": ("ess", "{:,.0f}"),
+    "Weight decay": ("weight_decay", "{:.2g}"),
+}
+HEADER = ("Run", "Settings", "Status", "Iterations", "Time", "PSNR", "SSIM", *FACTS)
 
 
 class History:
@@ -71,5 +77,5 @@ class History:
             duration(snapshot.last("elapsed")),
             number("{:.2f} dB", snapshot.last("psnr")),
             number("{:.3f}", None if job.active else snapshot.facts.get("final_ssim")),
-            number("{:.2g}", snapshot.facts.get("weight_decay")),
+            *(fact(snapshot, *column) for column in FACTS.values()),
         ]

@@ -1,14 +1,21 @@
-"""One pixel's samples: their trace, and beside it their histogram, against the truth."""
+"""One pixel's samples: their trace, and beside it their histogram, against the truth. Or a region's mean."""
 
 from typing import Any
 
 import numpy as np
 from bokeh import models
 
+from langevin_lab.diagnostics.intervals import Region
 from langevin_lab.ui.figures import FRAME, MUTED, Notice, canvas, hold_ranges
 from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.wording import alike, number
 
 COLOUR = "#19a7ba"
+HINT = """Click an image to see a
+pixel's trace and histogram.
+
+Choose Box or Lasso below,
+and drag, for a region's mean."""
 BINS = 14
 HISTOGRAM_WIDTH = 0.4  # as a share of the trace's
 
@@ -21,24 +28,55 @@ class PixelPlot:
         self.bars = models.ColumnDataSource({"left": [], "right": [], "bottom": [], "top": []})
         self.plot.quad("left", "right", "top", "bottom", source=self.bars, color=COLOUR, alpha=0.5, line_alpha=0)
         self.plot.multi_line("x", "y", source=self.lines, line_color="colour", line_dash="dash", line_width=1.3)
+        self.labels = models.ColumnDataSource({"x": [], "y": [], "text": [], "align": []})
+        style = {"text_color": MUTED, "text_font_size": "12px", "text_baseline": "bottom", "text_align": "align"}
+        self.plot.text("x", "y", "text", source=self.labels, **style)
+        self.plot.y_range.range_padding = 0.22  # room for the top label
         self._notice = Notice(self.plot)
         hold_ranges(self.plot, self._notice)
         self._shown: tuple[Any, Any] = (None, None)
 
     def show(self, pixel: tuple[int, int] | None, snapshot: Snapshot | None, truth: np.ndarray | None) -> None:
         draws = snapshot.arrays.get("draws") if snapshot and pixel else None
-        waiting = "Waiting for samples" if pixel else "Click an image to see a\npixel's trace and histogram"
+        waiting = "Waiting for samples" if pixel else HINT
         self._notice.say(waiting if draws is None else "")
         self.plot.title.text = f"Pixel {pixel}, truth dashed" if pixel and truth is not None else "Pixel"
         if draws is self._shown[0] and pixel == self._shown[1]:
             return
         self._shown = (draws, pixel)
+        self._clear(self.labels)
         if draws is None or pixel is None:
-            for source in (self.lines, self.bars):
-                source.data = {name: [] for name in source.data}
+            self._clear(self.lines, self.bars)
         else:
             values = draws[:, *pixel].reshape(len(draws), -1).mean(1)
             self._draw(np.nan_to_num(values), None if truth is None else float(truth[pixel].mean()))
+
+    def show_region(self, count: int, found: Region | None, truth: float | None, level: float | None) -> None:
+        self._notice.say("" if found else "Waiting for a run's intervals")
+        self.plot.title.text = f"Mean of {count:,} pixel{'s' * (count > 1)}{number(', {:g}% interval', level)}"
+        if self._shown[1] == (found, truth):
+            return
+        self._shown = (None, (found, truth))
+        if found is None:
+            self._clear(self.lines, self.bars, self.labels)
+        else:
+            self._draw_region(found, truth)
+
+    def _draw_region(self, found: Region, truth: float | None) -> None:
+        self.bars.data = {"left": [0.42], "right": [0.58], "bottom": [found.lower], "top": [found.upper]}
+        lines = [(np.array([-0.1, 0.58]), np.full(2, found.mean), COLOUR, "solid")]
+        labels = [(-0.1, found.mean, f"mean {alike(found.mean, found)}", "left")]
+        if truth is not None:
+            lines.append((np.array([0.42, 1.1]), np.full(2, truth), MUTED, "dashed"))
+            labels.append((1.1, truth, f"true {alike(truth, found)}", "right"))
+        self.lines.data = _columns(("x", "y", "colour", "dash"), lines)
+        self.labels.data = _columns(("x", "y", "text", "align"), labels)
+
+    @staticmethod
+    def _clear(*sources: models.ColumnDataSource) -> None:
+        for source in sources:
+            if any(map(len, source.data.values())):
+                source.data = {name: [] for name in source.data}
 
     def _draw(self, values: np.ndarray, truth: float | None) -> None:
         counts, edges = np.histogram(values.astype(np.float64), BINS)
@@ -48,4 +86,8 @@ class PixelPlot:
         lines = [(np.linspace(0, 1, len(values)), values, COLOUR, "solid")]
         if truth is not None:
             lines.append((np.array([0, right.max()]), np.full(2, truth), MUTED, "dashed"))
-        self.lines.data = dict(zip(("x", "y", "colour", "dash"), map(list, zip(*lines, strict=True)), strict=True))
+        self.lines.data = _columns(("x", "y", "colour", "dash"), lines)
+
+
+def _columns(names: tuple[str, ...], rows: list[Any]) -> dict[str, Any]:
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from langevin_lab.errors import InputError
 from langevin_lab.io.result import Result
 from langevin_lab.jobs import Job
@@ -15,7 +17,20 @@ from langevin_lab.ui.snapshot import TRACES, Observer, Snapshot
 from langevin_lab.ui.uploads import Upload, read_result
 
 RACERS = ("adam-ld", "p-ld", "sgm-ld", "sgld")
-NUMERIC_FACTS = ("iterations", "burn_in", "noise_sigma", "weight_decay", "level", "final_ssim", "seconds")
+NUMERIC_FACTS = (
+    "iterations",
+    "burn_in",
+    "noise_sigma",
+    "weight_decay",
+    "level",
+    "final_ssim",
+    "seconds",
+    "coverage",
+    "rhat",
+    "ess",
+)
+IMAGES = ("truth", "sample", "posterior_std", "lower", "upper", "error_centre", "error_scale")
+CURVES = {"calibration": "nominal_level", "error_at_width": "half_width", "std_about_truth": "block"}  # y: x
 
 type RunJob = Job[Snapshot]
 
@@ -56,19 +71,22 @@ def opened(upload: Upload) -> RunJob:
         snapshot = Snapshot.of(result)
         _check_shapes(snapshot)
         snapshot.facts.update({name: float(snapshot.facts[name]) for name in NUMERIC_FACTS if name in snapshot.facts})
+        snapshot.region(np.ones(snapshot.arrays["estimate"].shape[:2], bool))  # a bad error model fails now, not later
         about = About(_label(str(result.settings["method"])), _changed(result), scene_of(result))
         return Job.saved(snapshot, str(result.status), about)
-    except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, IndexError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"{upload.name} is not laid out as a result; give a file that a run wrote") from error
 
 
 def _check_shapes(snapshot: Snapshot) -> None:
     arrays, shape = snapshot.arrays, snapshot.arrays["estimate"].shape
-    images = [arrays[name].shape for name in ("truth", "sample", "posterior_std", "lower", "upper") if name in arrays]
-    images += [arrays[name].shape[1:] for name in ("frames", "draws") if name in arrays]
+    images = [arrays[name].shape for name in IMAGES if name in arrays]
+    images += [arrays[name].shape[1:] for name in ("frames", "draws", "std_about_truth") if name in arrays]
     traces = {arrays[name].shape for name in TRACES if name in arrays or "psnr" not in name}
     if len(shape) < 2 or shape[2:] not in ((), (3,)) or set(images) - {shape} or traces != {(snapshot.iteration,)}:
         raise ValueError("the arrays do not match")
+    if any(arrays[x].shape != arrays[y].shape[:1] or not len(arrays[x]) for y, x in CURVES.items() if y in arrays):
+        raise ValueError("a curve does not match its axis")
 
 
 def _changed(result: Result) -> dict[str, Any]:

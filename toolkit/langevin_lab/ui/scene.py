@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from langevin_lab.api import make_problem
 from langevin_lab.diagnostics.scores import psnr
 from langevin_lab.errors import InputError
 from langevin_lab.io.result import Result
 from langevin_lab.jobs import Job, Jobs
+from langevin_lab.measurements import make_problem
 from langevin_lab.methods.direct import classical
 from langevin_lab.problem import Problem, channels_last
 from langevin_lab.registry import METHODS, OPERATORS

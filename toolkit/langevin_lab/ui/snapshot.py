@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import xarray
 
 from langevin_lab import describe
+from langevin_lab.diagnostics.intervals import Region
 from langevin_lab.io.result import Result
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.run import Run
 
 TRACES = ("iteration", "elapsed", "loss", "psnr", "sample_psnr")
+FINAL_FACTS = ("convergence", "rhat", "ess", "coverage")  # a replayed frame must not claim them
 DRAWS = 128  # samples kept for the pixel plot
 DIAGNOSTICS_SHARE = 0.015  # of a run's time
 
@@ -22,6 +25,7 @@ class Snapshot:
     arrays: dict[str, np.ndarray]
     facts: dict[str, Any]
     result: Result | None = None  # once the run has ended
+    bars: Result | None = None  # the run's error model, once it has one
 
     @classmethod
     def of(cls, result: Result) -> "Snapshot":
@@ -31,7 +35,7 @@ class Snapshot:
             facts["spread"] = result.dataset.posterior_std.attrs.get("long_name")
         if "samples" in result:
             arrays["draws"] = arrays["samples"][0]
-        return cls(arrays, facts, result)
+        return cls(arrays, facts, result, result if "error_scale" in result else None)
 
     @property
     def iteration(self) -> int:
@@ -44,13 +48,15 @@ class Snapshot:
     def last(self, trace: str) -> float:
         return float(self.arrays[trace][-1]) if len(self.arrays.get(trace, ())) else math.nan
 
+    def region(self, mask: np.ndarray) -> Region | None:
+        return None if self.bars is None else self.bars.region(mask, self.facts["level"])
+
     def rewound(self, frame: int) -> "Snapshot":
         """The run as it stood at one of its frames, as far as its result tells."""
         iteration = int(self.arrays["frame"][frame])
         arrays = {name: self.arrays[name][:iteration] for name in TRACES if name in self.arrays}
-        return replace(
-            self, arrays=arrays | {"estimate": self.arrays["frames"][frame]}, facts=self.facts | {"replay": 1}
-        )
+        facts = {name: value for name, value in self.facts.items() if name not in FINAL_FACTS} | {"replay": 1}
+        return Snapshot(arrays | {"estimate": self.arrays["frames"][frame]}, facts, self.result)
 
 
 class Observer:
@@ -66,16 +72,24 @@ class Observer:
             return replace(final, arrays=final.arrays | _draws(run))
         if time.monotonic() >= self._due:
             started = time.thread_time()
-            self._costly = Snapshot(_values(describe.diagnostics(run)) | _draws(run), describe.attributes(run))
+            arrays = _values(describe.diagnostics(run)) | _draws(run)
+            self._costly = Snapshot(arrays, describe.attributes(run), bars=_bars(run))
             self._due = time.monotonic() + min(max((time.thread_time() - started) / DIAGNOSTICS_SHARE, 0.5), 10)
         arrays = _values(describe.images(run) | describe.traces(run))
-        return Snapshot(self._costly.arrays | arrays, self._costly.facts | _facts(run))
+        return Snapshot(self._costly.arrays | arrays, self._costly.facts | _facts(run), bars=self._costly.bars)
 
 
 def _facts(run: Run) -> dict[str, Any]:
     method = run.method
     facts = {"stage": method.stage, "iterations": run.iterations, "estimator": method.estimator}
     return facts | ({"spread": method.spread["long_name"]} if isinstance(method, Sampling) else {})
+
+
+def _bars(run: Run) -> Result | None:
+    """The part of a result that `Result.region` reads."""
+    if not (model := describe.error_model(run)):
+        return None
+    return Result(xarray.Dataset(model | {"estimate": describe.images(run)["estimate"]}))
 
 
 def _draws(run: Run) -> dict[str, np.ndarray]:

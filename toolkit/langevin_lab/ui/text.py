@@ -14,6 +14,7 @@ small { opacity: .72; font-size: 12px; }
 h2 { font-size: 12px; letter-spacing: .06em; text-transform: uppercase; opacity: .72; margin: 0; }
 pre { margin: 0; padding: 8px 10px; border-radius: 4px; background: #8882; white-space: pre-wrap;
       overflow-wrap: anywhere; font-size: 12px; line-height: 1.5; }
+.note { margin: 4px 0; }
 .line { white-space: nowrap; overflow: hidden; text-overflow: ellipsis; }
 .bar { height: 4px; margin: 3px 0; border-radius: 2px; background: #8883; }
 .bar div { height: 100%; border-radius: 2px; background: var(--mui-palette-primary-main, #1f5fa8); }
@@ -45,6 +46,10 @@ class Text(JSComponent):
 
 def heading(text: str) -> Text:
     return Text(f"<h2>{escape(text)}</h2>", margin=(12, 10, 2, 10))
+
+
+def note(text: str) -> str:
+    return f'<p class="note">{escape(text)}</p>'
 
 
 def code(text: str) -> str:

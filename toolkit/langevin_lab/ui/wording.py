@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from langevin_lab.diagnostics.intervals import Region
+from langevin_lab.errors import InputError
 from langevin_lab.registry import SAMPLERS
 from langevin_lab.ui.allowed import as_text
 from langevin_lab.ui.snapshot import Snapshot
@@ -14,8 +16,21 @@ from langevin_lab.ui.snapshot import Snapshot
 WINDOW = 50  # iterations that a rate or a warning looks back over
 _FACTS = {
     "final_ssim": "SSIM {:.3f}",
+    "coverage": "coverage {:.1%}",
+    "rhat": "R-hat {:.2f}",
+    "ess": "ESS {:,.0f}",
     "weight_decay": "weight decay {:.2g}",
     "noise_sigma": "noise σ {:.3g}",
+}
+_MIXING = {
+    "not stationary": (
+        "Not yet stationary: R-hat shows that the samples still drift, so their spread is not to be trusted. "
+        "Give more iterations and a longer burn-in."
+    ),
+    "frozen": (
+        "Frozen: the samples are all the same, so their spread means nothing. "
+        "Give a larger step size, or choose another sampler."
+    ),
 }
 
 
@@ -48,8 +63,14 @@ def scores(snapshot: Snapshot) -> str:
     # SSIM is renewed seldom, so beside a live PSNR it would mislead.
     final = snapshot.result is not None and not snapshot.facts.get("replay")
     parts = [number("PSNR {:.2f} dB", snapshot.last("psnr"))]
-    parts += [number(form, snapshot.facts.get(name)) for name, form in _FACTS.items() if final or "final" not in name]
+    parts += [fact(snapshot, name, form) for name, form in _FACTS.items() if final or "final" not in name]
     return " · ".join(part for part in parts if part)
+
+
+def fact(snapshot: Snapshot, name: str, form: str) -> str:
+    """A chain that is not meant to sample a posterior has no R-hat worth reading."""
+    moot = name in ("rhat", "ess") and snapshot.facts.get("convergence") == "not applicable"
+    return "" if moot else number(form, snapshot.facts.get(name))
 
 
 def number(form: str, value: float | None) -> str:
@@ -65,12 +86,43 @@ def duration(seconds: float) -> str:
 def warnings(snapshot: Snapshot) -> list[str]:
     if snapshot.facts.get("status") == "diverged":
         return [f"Diverged: {snapshot.facts.get('advice', 'give a smaller step_size')}."]
+    found = [_MIXING[verdict]] if (verdict := str(snapshot.facts.get("convergence"))) in _MIXING else []
     if _fits_noise(snapshot):
-        return [
+        found.append(
             "Fitting the noise: the loss is below the noise floor, so fine detail may not be real. "
             "Raise the weight decay, or use fewer iterations."
-        ]
-    return []
+        )
+    return found
+
+
+def refusal(error: InputError) -> str:
+    return f"That cannot be used: {error}."
+
+
+def region(count: int, found: Region | None, truth: float | None, level: float | None) -> str:
+    start = f"Region of {count:,} pixel{'s' * (count > 1)}:"
+    if found is None:
+        return f"{start} its mean appears once a sampler's run has intervals."
+    mean, lower, upper = (alike(value, found) for value in found)
+    words = f"{start} mean {mean}, with a {number('{:g}% ', level)}interval of {lower} to {upper}."
+    if truth is None:
+        return words
+    place = "inside" if found.lower <= truth <= found.upper else "outside"
+    return f"{words} The true mean, {alike(truth, found)}, is {place} it."
+
+
+def alike(value: float, found: Region) -> str:
+    """With the decimals that give the interval's width two figures."""
+    width = found.upper - found.lower
+    return f"{value:.{max(1 - math.floor(math.log10(width)), 0)}f}" if 1e-9 < width < math.inf else f"{value:.4g}"
+
+
+def calibration(snapshot: Snapshot) -> str:
+    maps = "The maps are the samples' RMS distance from the truth, after averaging over blocks of pixels."
+    if not {"level", "coverage"} <= snapshot.facts.keys():
+        return maps
+    level, coverage = snapshot.facts["level"], snapshot.facts["coverage"]
+    return f"The {level:g}% intervals hold the truth at {coverage:.1%} of the object's pixels. {maps}"
 
 
 def _fits_noise(snapshot: Snapshot) -> bool:
