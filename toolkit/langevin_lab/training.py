@@ -84,6 +84,7 @@ class Training(Loop[Trainer, Progress]):
         return Progress(self.iteration, self.iterations, self)
 
     def prior(self) -> Prior:
+        ridge = self.method.prior
         facts = {
             "model": "ridge",
             "supervised": bool(self._truths),
@@ -94,7 +95,7 @@ class Training(Loop[Trainer, Progress]):
             "noise_sigma": self.data.sigma * self.data.unit,
             "settings": self.settings.changed(),
         }
-        return Prior(Ridge(*(part.cpu() for part in self.method.prior.parts()), self.data.unit), facts)
+        return Prior(Ridge(*(part.cpu() for part in (*ridge.pieces(), ridge.hues)), ridge.unit), facts)
 
     def finish(self) -> Prior:
         self.exhaust()

@@ -38,7 +38,7 @@ class ErrorModel:
     def region(self, estimate: Tensor, mask: Tensor, level: float) -> Region:
         """The mean over `mask`. Its variance is wᵀCw, which the spectrum of the correlation C makes a sum."""
         weights = mask / mask.sum()
-        power = torch.fft.rfft2(weights * self.scale.mean(0)).abs().square() * self.spectrum
+        power = torch.fft.rfft2(weights).abs().square() * self.spectrum * (weights * self.scale.square()).mean(0).sum()
         scale = torch.fft.irfft2(power, mask.shape)[0, 0].clamp(min=0).sqrt()
         mean, centre = ((image.mean(0) * weights).sum() for image in (estimate, self.centre))
         return Region(*map(float, (mean, *self._bounds(mean, centre, scale, level))))
@@ -51,6 +51,6 @@ class ErrorModel:
 
 
 def correlation_spectrum(errors: Tensor) -> Tensor:
-    """The spectrum of the correlation of error fields, (draw, channel, row, column), that have one size everywhere."""
+    """The spectrum of the correlation of error fields, (draw, channel, row, column)."""
     power = torch.fft.rfft2(errors.mean(1), norm="ortho").abs().square().mean(0)
     return power / errors.square().mean().clamp(min=1e-30)

@@ -45,8 +45,8 @@ class Prior:
     facts: dict[str, Any] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        filters, slopes = self.ridge.parts()
-        tensors = {"filters": filters, "slopes": slopes, "knots": slopes.new_tensor(KNOTS)}
+        taps, slopes = self.ridge.pieces()
+        tensors = {"taps": taps, "hues": self.ridge.hues, "slopes": slopes, "knots": slopes.new_tensor(KNOTS)}
         return to_bytes("prior", tensors, self.facts | {"unit": self.ridge.unit})
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -57,11 +57,11 @@ def load_prior(path: PathLike) -> Prior:
     """Open a prior that `train` wrote."""
     tensors, facts = load(path, "prior")
     with reading(path, "a Langevin Lab prior"):
-        filters, slopes = tensors["filters"].float(), tensors["slopes"].float()
-        if filters.shape[1:] not in ((1, SIDE, SIDE), (3, SIDE, SIDE)) or slopes.shape != (len(filters), len(KNOTS)):
-            raise ValueError(f"its filters have shape {tuple(filters.shape)} and its slopes {tuple(slopes.shape)}")
-        ridge = Ridge(filters, slopes, float(facts["unit"]))
+        taps, slopes, hues = tensors["taps"].float(), tensors["slopes"].float(), tensors["hues"].long()
+        if (taps.shape, slopes.shape) != ((len(hues), SIDE, SIDE), (len(hues), len(KNOTS))):
+            raise ValueError(f"its taps have shape {tuple(taps.shape)} and its slopes {tuple(slopes.shape)}")
+        ridge = Ridge(taps, slopes, hues, float(facts["unit"]))
         finite = all(values.isfinite().all() for values in (ridge.theta, *ridge.parts()))
-        if not (finite and 0 < len(filters) <= MAX_FILTERS and ridge.unit > 0):
+        if not (finite and len(hues) <= MAX_FILTERS and hues.min() == 0 and ridge.unit > 0):
             raise ValueError("its values are out of range")
     return Prior(ridge, facts)

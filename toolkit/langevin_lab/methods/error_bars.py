@@ -3,62 +3,48 @@
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from langevin_lab.diagnostics.intervals import ErrorModel, correlation_spectrum
 from langevin_lab.methods.primal_dual import linear
-from langevin_lab.methods.rehearsal import detail
-from langevin_lab.methods.tv import back_project
-from langevin_lab.priors.variation import blur
+from langevin_lab.methods.tv import DETAIL_VARIANCE, back_project
 from langevin_lab.problem import Data
 
-SHARES = {"predicted": 1.0}
+# Copies of an estimate are easier than the image itself. These constants make up for that; they minimise the
+# interval score on training images, and docs/intervals.md says how.
+LOCAL, TYPICAL, EXCESS = 0.96, 0.06, 0.8
+UNSEEN = 0.38
+REGIONS = 1.15
 FREEDOM = 5.0
-REGION_FACTOR = 1.0
 
 
 class Case(NamedTuple):
-    """A batch of problems with the method's answers, and the error sizes that the network predicts for them."""
+    """A batch of measurements, the method's answers, and the error sizes that the network predicts for them."""
 
+    measurements: Tensor
     answers: Tensor
     sizes: Tensor
-    measurements: Tensor
-    clues: Tensor
 
 
 def gather(local: Data, real: Case, practice: Case, truths: Tensor) -> dict[str, Tensor]:
-    operator = linear(local)
-    errors = truths - practice.answers
-    relative = errors / practice.sizes
-    predicted = (real.sizes[0] * relative.abs().mean()).square()
+    """The `scale` and `spectrum` of the real image's errors."""
+    operator, errors = linear(local), truths - practice.answers
 
-    def unexplained(case: Case, images: Tensor) -> Tensor:
-        return (operator.boost * back_project(local, case.measurements - operator.forward(images), 0.05)).square()
+    def power(residual: Tensor) -> Tensor:
+        """The mean square of the image that would leave this residual."""
+        return (operator.boost * back_project(local, residual, DETAIL_VARIANCE)).square().mean()
 
-    real_left, practice_left = unexplained(real, real.answers)[0], unexplained(practice, practice.answers)
-    return {
-        "predicted": predicted,
-        "nearby": _smooth(predicted, 8),
-        "typical": errors.square().mean().expand_as(predicted),
-        "detail": _smooth(detail(real.answers[0]).square(), 1),
-        "correction": _smooth((real.answers[0] - real.clues[0, 0]).square(), 2),
-        "texture": _smooth((real.answers[0] - real.clues[0, 0] - real.clues[0, 4]).square(), 4),
-        "left": real_left,
-        "pleft": practice_left.mean(),
-        "pnoise": unexplained(practice, truths).mean(),
-        "pgap": (operator.boost * back_project(local, operator.forward(errors), 0.05)).square().mean(),
-        "spectrum": correlation_spectrum(relative),
-    }
+    real_left, practice_left = (power(case.measurements - operator.forward(case.answers)) for case in (real, practice))
+    typical = errors.square().mean().clamp(min=1e-30)
+    predicted = (real.sizes[0] * (errors / practice.sizes).abs().mean()).square()
+    # Texture that the estimate lost is missing from its copies too, but it shows in the real residual.
+    excess = (real_left - practice_left).relu()
+    # What the operator cannot see leaves no such trace.
+    unseen = (1 - power(operator.forward(errors)) / typical).clamp(0, 1)
+    variance = (LOCAL * predicted + TYPICAL * typical + EXCESS * excess) * (1 + UNSEEN * unseen)
+    return {"scale": variance.sqrt(), "spectrum": REGIONS * correlation_spectrum(errors)}
 
 
 def model(estimate: Tensor, evidence: dict[str, Tensor], data: Data) -> ErrorModel:
-    scale = torch.stack([share * evidence[name] for name, share in SHARES.items()]).sum(0).sqrt()
     floor = 0 if data.nonnegative else -math.inf
-    return ErrorModel(estimate, scale, REGION_FACTOR * evidence["spectrum"], FREEDOM, floor)
-
-
-def _smooth(values: Tensor, passes: int) -> Tensor:
-    for _ in range(passes):
-        values = blur(values)
-    return values
+    return ErrorModel(estimate, evidence["scale"], evidence["spectrum"], FREEDOM, floor)

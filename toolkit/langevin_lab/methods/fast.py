@@ -123,7 +123,9 @@ class Fast(Sampling):
         if not len(self.next_truths):
             estimate = torch.cat([self._correct(self.real.clues, self._local.y, turn)[0] for turn in range(8)]).mean(0)
             blurriness = self.error / max(float(detail(estimate).std()), 1e-6)
-            self._make_copies(estimate + min(self.sharpening * max(blurriness - 0.5, 0), 0.6) * detail(estimate))
+            # Heavy noise blurs the estimate, so its copies are sharpened: less each round, as the network learns it.
+            amount = self.sharpening * min(max(blurriness - 0.5, 0), 1.2) * (ROUNDS - self.round) / (ROUNDS - 1)
+            self._make_copies(estimate + amount * detail(estimate))
         self.practice.pace(self._local, share)
         if self.practice.done:
             self._start_round()
@@ -176,8 +178,8 @@ class Fast(Sampling):
         answers, sizes = self._correct(self.clues, self.measurements, 0)
         self.evidence = error_bars.gather(
             self._local,
-            error_bars.Case(self.estimate[None], self.sizes.mean.float()[None], self._local.y[None], self.real.clues),
-            error_bars.Case(answers, sizes, self.measurements, self.clues),
+            error_bars.Case(self._local.y[None], self.estimate[None], self.sizes.mean.float()[None]),
+            error_bars.Case(self.measurements, answers, sizes),
             self.truths,
         )
 

@@ -1,4 +1,4 @@
-"""Moving pixels under a smooth prior: the likelihood's pull, and a Fourier preconditioner that makes unit steps stable."""
+"""Moving pixels under a smooth prior: the likelihood's pull, and a preconditioner that makes unit steps stable."""
 
 from collections.abc import Callable
 
@@ -8,6 +8,8 @@ from torch import Tensor
 from langevin_lab.methods.primal_dual import linear
 from langevin_lab.noise import Poisson
 from langevin_lab.operators import LinearOperator
+from langevin_lab.priors.cosines import CosineTransform
+from langevin_lab.priors.variation import blur
 from langevin_lab.problem import Data
 from langevin_lab.samplers import Chain, Sampler
 from langevin_lab.streams import normal_like, stream
@@ -25,6 +27,10 @@ class Likelihood:
         self.least_variance = variance * (BACKGROUND if self.poisson else 1)
         flat = torch.full(data.shape, 0.5, device=data.device)
         self.curvature = _normal_spectrum(linear(data.linearised(flat))) / self.least_variance
+        self.transform = CosineTransform(data.shape, data.device)
+
+    def metric(self, prior_curvature: Tensor) -> "Metric":
+        return Metric(self.transform, prior_curvature + self.curvature)
 
     def gradient(self, x: Tensor, y: Tensor) -> Tensor:
         operator = self.data.operator
@@ -46,45 +52,32 @@ def _normal_spectrum(operator: LinearOperator) -> Tensor:
     def normal(x: Tensor) -> Tensor:
         return operator.transpose(operator.forward(x))
 
-    probes = normal_like(torch.empty(12, *operator.shape, device=operator.device), stream(0, "curvature"))
-    spectrum = torch.fft.rfft2(normal(probes)).norm(dim=0) / torch.fft.rfft2(probes).norm(dim=0)
-    spectrum = spectrum + 0.02 * spectrum.mean()
+    transform = CosineTransform((1, *operator.shape), operator.device)
+    probes = normal_like(torch.empty(12, 1, *operator.shape, device=operator.device), stream(0, "curvature"))
+    spectrum = blur(transform(normal(transform.inverse(probes.sign()))).square().mean(0)).sqrt()
+    spectrum = spectrum + 0.01 * spectrum.mean()
     x = probes[0]
     for _ in range(12):
-        x = torch.fft.irfft2(torch.fft.rfft2(normal(x / x.norm())) / spectrum, operator.shape)
+        x = transform.inverse(transform(normal(x / x.norm())) / spectrum)
     return spectrum * x.norm()
 
 
 class Metric:
-    """S with SSᵀ = H⁻¹, where H bounds the curvature at each frequency. For x = Su, the curvature in u is at most 1."""
+    """S with SSᵀ = H⁻¹, where H is the largest curvature at each frequency. For x = Su, the curvature in u is near 1 at most."""
 
-    def __init__(self, prior: Tensor, likelihood: Tensor | float = 0.0) -> None:
-        identity = torch.eye(prior.shape[-1], device=prior.device)
+    def __init__(self, transform: CosineTransform, curvature: Tensor) -> None:
         # Zero-mean filters leave the mean free, and the 1 keeps its steps finite.
-        diagonal = likelihood + 1 + 1e-5 * prior.diagonal(dim1=-2, dim2=-1).real.sum(-1)
-        factor = torch.linalg.cholesky(prior + diagonal[..., None, None] * identity)
-        inverse = torch.linalg.solve_triangular(factor, identity.to(factor.dtype).expand_as(factor), upper=False)
-        self.whiten = inverse.permute(2, 3, 0, 1).contiguous()
-        self.colour = self.whiten.transpose(0, 1).conj().resolve_conj()
+        self.transform, self.stride = transform, (curvature + 1).rsqrt()
 
     def to_pixels(self, u: Tensor) -> Tensor:
-        return _filter(u, self.colour)
+        return self.transform.inverse(self.stride * u)
 
     def from_gradient(self, gradient: Tensor) -> Tensor:
-        return _filter(gradient, self.whiten)
+        return self.stride * self.transform(gradient)
 
     def newton(self, gradient: Tensor) -> Tensor:
         """H⁻¹ times `gradient`."""
-        return _filter(gradient, self.whiten, self.colour)
-
-
-def _filter(x: Tensor, *matrices: Tensor) -> Tensor:
-    spectrum = torch.fft.rfft2(x)
-    for matrix in matrices:
-        spectrum = sum(
-            (matrix[:, c] * spectrum[:, c, None] for c in range(1, x.shape[1])), matrix[:, 0] * spectrum[:, :1]
-        )
-    return torch.fft.irfft2(spectrum, x.shape[-2:])
+        return self.to_pixels(self.from_gradient(gradient))
 
 
 class PixelChain(Chain):

@@ -44,7 +44,7 @@ class Posterior(Stateful):
     def metric(self) -> Metric:
         if self._metric is None:
             curvature = self._stretch**2 * self._prior.curvature(self._data.operator.shape)
-            self._metric = Metric(curvature, self._likelihood.curvature)
+            self._metric = self._likelihood.metric(curvature)
         return self._metric
 
     def learn(self, share: float) -> Tensor:
@@ -80,7 +80,7 @@ class RidgeMAP(Method):
         else:
             self.momentum_steps += 1
             ahead = self.x + min(self.momentum_steps / (self.momentum_steps + 3), 0.9) * (self.x - self.before)
-            self.before, self.x = self.x, ahead - 0.8 * self.posterior.metric.newton(self.posterior.gradient(ahead))
+            self.before, self.x = self.x, ahead - 0.7 * self.posterior.metric.newton(self.posterior.gradient(ahead))
         self.show(self.x[0].clamp(min=0 if self._data.nonnegative else -math.inf))
 
 

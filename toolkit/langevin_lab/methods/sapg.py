@@ -8,14 +8,14 @@ from torch import Tensor
 from langevin_lab.methods.base import Task
 from langevin_lab.methods.pixel_space import Likelihood, Metric, PixelChain
 from langevin_lab.methods.survey import pilot
+from langevin_lab.priors.cosines import CosineTransform
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data
 from langevin_lab.samplers import AdamLD, Chain, LeimkuhlerMatthews
 from langevin_lab.streams import stream
 
-S = dict(rate=0.003, batch=4, side=64, step=1.0, prior=2)
+S = dict(rate=0.005, batch=4, side=64, step=1.0, prior=2)
 BATCH_PIXELS = 40_000
-REFRESH = 8  # turns of the posterior chains between updates of the curvature bound
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,6 @@ class Trainer(Task):
         starts = [torch.stack([pilot(replace(data, y=y)) for y in batch]) for batch in self._frames]
         self.posteriors = [PixelChain(images, generator) for images in starts]
         self.optimiser = Chain(prior.theta, generator)
-        self.metered = prior.theta.clone()  # the parameters that the curvature bound was taken at
-        self._metrics: tuple[Tensor, dict[tuple[int, int], Metric]] = (self.metered, {})
         self.loss = self.balance = torch.zeros((), device=data.device)
         self.time_used = 0.0  # the share of a time limit; it hurries the schedule
 
@@ -64,22 +62,17 @@ class Trainer(Task):
         gradient = self.direction(turn)
         self.loss = replace(self._data, y=self._frames[turn][0]).misfit(self.posteriors[turn].images[0])
         self.optimiser.position = self.prior.theta
-        self.optimiser.schedule.fill_(min(self.iteration / 50, 1, max(2 * (1 - self.progress), 0.02)))
+        self.optimiser.schedule.fill_(
+            min(max(self.iteration / (8 * len(self.posteriors) + 20) - 1, 0), 1, max(2 * (1 - self.progress), 0.02))
+        )
         self.optimiser.advance(AdamLD(S["rate"], friction=0.1), _Known(gradient, gradient.new_zeros(())))
-        if self.iteration % REFRESH == 0:
-            self.metered = self.prior.theta.clone()
 
     def direction(self, turn: int) -> Tensor:
         """The gradient to descend in θ, from one batch."""
         raise NotImplementedError
 
-    def metric(self, shape: tuple[int, int], likelihood: Tensor | float = 0.0) -> Metric:
-        if self._metrics[0] is not self.metered:
-            self._metrics = self.metered, {}
-        key = (shape[0], shape[1] * (1 if isinstance(likelihood, Tensor) else -1))
-        if key not in self._metrics[1]:
-            self._metrics[1][key] = Metric(self.prior.curvature(shape, self.metered), likelihood)
-        return self._metrics[1][key]
+    def metric(self) -> Metric:
+        return self._likelihood.metric(self.prior.curvature(self._data.operator.shape))
 
     def failure(self) -> str | None:
         sound = self.loss.isfinite() & self.prior.theta.isfinite().all()
@@ -97,18 +90,23 @@ class SAPG(Trainer):
         self.dream = PixelChain(
             frames.real.new_zeros(S["prior"], len(data.y), S["side"], S["side"]), self.optimiser.generator
         )
+        self._transform = CosineTransform(self.dream.images.shape[1:], data.device)
 
     def direction(self, turn: int) -> Tensor:
         kernel, found = LeimkuhlerMatthews(S["step"]), []
 
-        def pull(x: Tensor, *, periodic: bool = False) -> Tensor:
-            by_x, by_theta = self.prior.gradients(x, periodic=periodic)
-            found.append((by_theta, (by_x * (x - x.mean((2, 3), keepdim=True))).mean()))
-            return by_x if periodic else by_x + self._likelihood.gradient(x, self._frames[turn])
+        def pull(x: Tensor) -> Tensor:
+            by_x, by_theta = self.prior.gradients(x)
+            found.append((by_theta, (by_x * x).mean()))  # x·∇g averages 1 under the prior itself
+            return by_x
 
-        metric = self.metric(self._data.operator.shape, self._likelihood.curvature)
-        self.posteriors[turn].move(kernel, pull, metric, reflect=self._likelihood.poisson is not None)
-        self.dream.move(kernel, lambda x: pull(x, periodic=True), self.metric((S["side"], S["side"])))
+        self.posteriors[turn].move(
+            kernel,
+            lambda x: pull(x) + self._likelihood.gradient(x, self._frames[turn]),
+            self.metric(),
+            reflect=self._likelihood.poisson is not None,
+        )
+        self.dream.move(kernel, pull, Metric(self._transform, self.prior.curvature(self.dream.images.shape[2:])))
         (posterior, posterior_strain), (prior, prior_strain) = found
         self.balance = posterior_strain / prior_strain.clamp(min=0.1)
         return posterior - prior
@@ -124,7 +122,7 @@ class Supervised(Trainer):
         self._truths = truths.split(len(self._frames[0]))
 
     def direction(self, turn: int) -> Tensor:
-        chain, metric = self.posteriors[turn], self.metric(self._data.operator.shape, self._likelihood.curvature)
+        chain, metric = self.posteriors[turn], self.metric()
         with torch.enable_grad():
             theta = self.prior.theta.detach().requires_grad_()
             x = before = chain.images

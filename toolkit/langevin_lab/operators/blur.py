@@ -30,7 +30,7 @@ class Blur(LinearOperator):
         self.margins = tuple(n // 2 for n in self.psf.shape)
         self.canvas = tuple(_smooth(n + 2 * m) for n, m in zip(self.shape, self.margins, strict=True))
         self.rows, self.columns = (
-            _mirrored(n, m, length) for n, m, length in zip(self.shape, self.margins, self.canvas, strict=True)
+            mirrored(n, m, length) for n, m, length in zip(self.shape, self.margins, self.canvas, strict=True)
         )
         self.response = torch.fft.rfft2(self.psf, self.canvas)
         doubled = (2 * self.shape[0], 2 * self.shape[1])
@@ -92,9 +92,9 @@ def _normalised(psf: ArrayLike, shape: tuple[int, int]) -> Tensor:
     return (kernel / kernel.sum()).float()
 
 
-def _mirrored(length: int, margin: int, canvas: int) -> Tensor:
+def mirrored(length: int, margin: int, canvas: int, device: torch.device | None = None) -> Tensor:
     """The pixel that each place on the canvas shows."""
-    place = (torch.arange(canvas) - margin) % (2 * length)
+    place = (torch.arange(canvas, device=device) - margin) % (2 * length)
     return torch.minimum(place, 2 * length - 1 - place)
 
 
