@@ -38,9 +38,15 @@ def launch(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def app(launch):
-    with launch("-m", "panel", "serve", "apps/sampler_explorer.py", "--address", "127.0.0.1", "--port", "0") as url:
-        yield url
+def server(launch):
+    scripts = ("apps/sampler_explorer.py", "apps/prior_trainer.py")
+    with launch("-m", "panel", "serve", *scripts, "--address", "127.0.0.1", "--port", "0") as url:
+        yield url.rpartition("/")[0]
+
+
+@pytest.fixture
+def app(server):
+    return f"{server}/sampler_explorer"
 
 
 @pytest.fixture(scope="module")

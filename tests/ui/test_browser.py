@@ -1,4 +1,4 @@
-"""The explorer, as `panel serve` gives it, in Chromium."""
+"""The apps, as `panel serve` gives them, in Chromium."""
 
 import re
 from urllib.error import HTTPError
@@ -128,8 +128,36 @@ def test_uploads_replay_and_hostile_names(app, visit, tmp_path):
     says(page, "Iteration 1 of 32 · replay")
 
 
-def test_a_foreign_host_name_is_refused_with_the_remedy(app):
+def test_a_training_from_the_first_screen_to_another_operator(server, visit, tmp_path):
+    page = visit(f"{server}/prior_trainer?size=32&iterations=100000")
+    says(page, "Ready")
+    expect(button(page, "Download prior")).to_be_disabled()
+    button(page, "Run").click()
+    says(page, r"of 100,000 · learning · [\d.,]+ a second")
+    expect(page.get_by_text("held-out PSNR")).to_be_visible()
+    for title in ("Filters", "Their posterior", "The prior's own", "Learned prior"):
+        page.wait_for_function(f"{PLOT.format(title)}.renderers[0].data_source.data.image.length")
+    button(page, "Pause").click()
+    says(page, "paused")
+    button(page, "Resume").click()
+    page.reload()
+    advances(page)
+    button(page, "Stop").click()
+    says(page, "stopped")
+
+    with page.expect_download() as download:
+        button(page, "Download prior").click()
+    download.value.save_as(tmp_path / "prior.safetensors")
+    assert ll.load_prior(tmp_path / "prior.safetensors").facts["iterations"] == iteration(page)
+    button(page, "Apply").click()
+    page.wait_for_function(
+        "[...Bokeh.documents[0].all_models].filter(plot => /^Learned prior.*dB/.test(plot.title?.text)).length == 2"
+    )
+
+
+@pytest.mark.parametrize("path", ["sampler_explorer", "prior_trainer"])
+def test_a_foreign_host_name_is_refused_with_the_remedy(server, path):
     with pytest.raises(HTTPError) as refusal:
-        urlopen(Request(app, headers={"Host": "elsewhere.example"}))
+        urlopen(Request(f"{server}/{path}", headers={"Host": "elsewhere.example"}))
     with refusal.value as response:
         assert response.code == 403

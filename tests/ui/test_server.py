@@ -34,7 +34,7 @@ def test_serve_needs_its_token(launch, visit):
     with launch("-c", "from langevin_lab.ui.server import serve; serve(0)") as url:
         base = url.partition("?")[0]
         foreign = Request(url, headers={"Host": "elsewhere.example"})
-        for request in (base, base + "explorer", base + "explorer?token=wrong", foreign):
+        for request in (base, base + "explorer", base + "trainer", base + "explorer?token=wrong", foreign):
             with pytest.raises(HTTPError) as refusal:
                 urlopen(request)
             with refusal.value as response:

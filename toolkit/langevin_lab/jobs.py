@@ -18,7 +18,8 @@ ACTIVE = ("queued", "running", "paused")
 class Work(Protocol):
     """What a job steps. Its status is `running` until it ends."""
 
-    status: str
+    @property
+    def status(self) -> str: ...
 
     def step(self) -> Any: ...
 

@@ -79,12 +79,12 @@ class Charts:
             first = live[0].snapshot
             end = max(self._end(run.snapshot) for run in live)
             shade = float(self._at(first, np.array([first.facts.get("burn_in", 0)]))[0])
-            loss += _marks(end, ("noise floor σ²", first.facts.get("noise_sigma", 0) ** 2 or None, "dashed"))
+            loss += marks(end, ("noise floor σ²", first.facts.get("noise_sigma", 0) ** 2 or None, "dashed"))
             if len(live) == 1 and "sample" in first.arrays:
                 psnr = self._lines("sample_psnr", replace(live[0], label="sample"), alpha=0.35)
                 psnr += self._lines("psnr", replace(live[0], label="running MMSE"))
             baselines = ((scene.classical_name, scene.classical_psnr, "dotted"), ("TV", scene.tv_psnr, "dashed"))
-            psnr += _marks(end, *((f"{name} {y:.1f} dB", y, dash) for name, y, dash in baselines if y is not None))
+            psnr += marks(end, *((f"{name} {y:.1f} dB", y, dash) for name, y, dash in baselines if y is not None))
         self.charts["loss"].show(loss, "Waiting for a run", shade)
         self.charts["psnr"].show(psnr, "Needs a truth" if live else "Waiting for a run", shade)
 
@@ -128,6 +128,6 @@ class Charts:
         return "Waiting for samples after burn-in"
 
 
-def _marks(end: float, *marks: tuple[str, float | None, str]) -> list[Line]:
+def marks(end: float, *levels: tuple[str, float | None, str]) -> list[Line]:
     span = np.array([0, end])
-    return [Line(label, span, np.full(2, y), MUTED, dash=dash) for label, y, dash in marks if y is not None]
+    return [Line(label, span, np.full(2, y), MUTED, dash=dash) for label, y, dash in levels if y is not None]

@@ -5,32 +5,30 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import panel as pn
 from bokeh import layouts
 from panel import ui
-from panel.io.callbacks import PeriodicCallback
-from panel.viewable import Viewer
 
 from langevin_lab.errors import InputError
 from langevin_lab.jobs import JOBS, Job, Jobs
 from langevin_lab.ui import runs, text, uploads, wording
-from langevin_lab.ui.address import Address, served
+from langevin_lab.ui.address import Address
 from langevin_lab.ui.allowed import OFFERED
 from langevin_lab.ui.charts import Charts
 from langevin_lab.ui.checks import Checks
 from langevin_lab.ui.controls import Controls, file_input
 from langevin_lab.ui.history import History
+from langevin_lab.ui.live import LiveApp, button, progress
 from langevin_lab.ui.pictures import Pictures
 from langevin_lab.ui.runs import RunJob
 from langevin_lab.ui.scene import Scene, prepare
 from langevin_lab.ui.snapshot import Snapshot
 from langevin_lab.ui.takeaway import Takeaway
 
-PERIOD = 200  # milliseconds between looks at the run
+READY = "Ready. Press Run to reconstruct the image from its measurement."
 TABLE_PERIOD = 2  # seconds
 
 
-class Explorer(Viewer):
+class Explorer(LiveApp):
     """The whole app. In a notebook, `Explorer(image="phantom", snr=40)` starts from those settings."""
 
     title = "Sampler explorer"
@@ -45,16 +43,11 @@ class Explorer(Viewer):
         self.checks = Checks(self.pictures.truth.ranges)
         self._scene: Scene | None = None  # of the controls' problem
         self._settings: dict[str, Any] = {}
-        self._complaint = ""
         self._drawn: tuple[Any, ...] = ()
         self._listed: tuple[Any, ...] = ()
         self._build()
         self._restore(query)
-        self._timer = PeriodicCallback(callback=self.refresh, period=PERIOD, log=False, background=True)
-        pn.state.onload(self._timer.start)
-
-    def __panel__(self) -> ui.Row:
-        return ui.Row(ui.Column(self.sidebar, width=280), self.main, sizing_mode="stretch_width")
+        self._keep_fresh()
 
     def run(self) -> None:
         self._start(lambda: [runs.single(self.controls.image, self.controls.settings())])
@@ -88,7 +81,6 @@ class Explorer(Viewer):
         self._adopt([])
 
     def refresh(self) -> None:
-        """Bring the page up to date. It does almost nothing when nothing has changed."""
         everyone = self.history.runs
         states = [(job.id, job.state) for job in everyone]
         if self.shown.value not in ("", *(job.id for job in everyone)):
@@ -102,11 +94,9 @@ class Explorer(Viewer):
         now = (states, snapshots, scene, scene and scene.tv_psnr, place, options, self._complaint, self._settings)
         if now != self._drawn:
             self._drawn = now
-            with pn.io.hold():
+            with self._redrawing():
                 self._draw(job, snapshots, scene, place)
                 self._list(job, states)
-            if not served():
-                pn.io.push_notebook(*self.main.select(ui.Bokeh))
 
     def _build(self) -> None:
         actions = {
@@ -116,8 +106,7 @@ class Explorer(Viewer):
             "Stop": self.stop,
             "Race samplers": self.race,
         }
-        self.buttons = {label: _button(label, action) for label, action in actions.items()}
-        self.buttons["Run"].variant = "contained"
+        self.buttons = {label: button(label, action, main=label == "Run") for label, action in actions.items()}
         self.status, self.alerts, self.table = text.Text(height=44), text.Text(), text.Text(margin=(4, 10))
         self.shown = ui.Select(label="Shown", options={"None": ""}, value="", visual_size="small", width=200)
         self.alone = ui.Switch(label="This sampler alone", size="small", visible=False, align="center")
@@ -159,7 +148,7 @@ class Explorer(Viewer):
         try:
             self.controls.fill(query)
         except InputError as error:
-            refusal = f"The settings given were not used: {error}."
+            refusal = wording.unused(error)
         if query.get("runs") and not self.history.runs:
             refusal = refusal or "The runs in the address are no longer on the server. Press Run to repeat one."
         self._read_controls()
@@ -215,10 +204,6 @@ class Explorer(Viewer):
     def _paused(self) -> bool:
         return any(job.state == "paused" for job in self.history.runs)
 
-    def _complain(self, error: InputError) -> None:
-        self._complaint = wording.refusal(error)
-        self.refresh()
-
     def _write_address(self) -> None:
         self._address.write(self.controls.query() | {"runs": "-".join(job.id for job in self.history.runs)})
 
@@ -261,13 +246,10 @@ class Explorer(Viewer):
         # A race goes on while any of its samplers does.
         lead = next((member for member in (job, *snapshots) if member and member.active), job)
         if lead and (snapshot := snapshots.get(lead)):
-            share = snapshot.iteration / max(snapshot.facts.get("iterations", 1), 1)
             details = wording.scores(snapshot) if len(snapshots) == 1 else _standings(snapshots)
-            self.status.html = text.progress(
-                wording.status(lead.state, snapshot, len(self.history.active)), share, details
-            )
+            self.status.html = progress(lead.state, snapshot, details, len(self.history.active))
         else:
-            self.status.html = text.progress(wording.before_first_step(lead.state if lead else None, place), 0, "")
+            self.status.html = text.progress(wording.before_first_step(lead.state, place) if lead else READY, 0, "")
         self.alerts.html = text.alerts(filter(None, [self._complaint, *_warnings(snapshots)]))
 
     def _list(self, job: RunJob | None, states: list[tuple[str, str]]) -> None:
@@ -284,11 +266,6 @@ class Explorer(Viewer):
         self.takeaway.show(job.about.settings if job else self._settings, result)
 
 
-def _button(label: str, action: Callable[[], None]) -> ui.Button:
-    width = 126 if " " in label else 76
-    return ui.Button(label=label, variant="outlined", width=width, margin=(4, 4), on_click=lambda _: action())
-
-
 def _standings(snapshots: dict[RunJob, Snapshot | None]) -> str:
     return " · ".join(f"{job.about.label} {seen.last('psnr'):.2f} dB" for job, seen in snapshots.items() if seen)
 
@@ -297,6 +274,6 @@ def _warnings(snapshots: dict[RunJob, Snapshot | None]) -> list[str]:
     """In a race, each is given once, after the samplers that earned it."""
     earned: dict[str, list[str]] = {}
     for job, seen in snapshots.items():
-        for words in [f"Failed: {job.error}."] if job.error else wording.warnings(seen) if seen else []:
+        for words in wording.troubles(job.error, seen):
             earned.setdefault(words, []).append(job.about.label)
     return [f"{', '.join(labels)}. {words}" if len(snapshots) > 1 else words for words, labels in earned.items()]

@@ -148,6 +148,18 @@ def grid(plots: Sequence[Any]) -> layouts.GridBox:
     )
 
 
+def mosaic(images: Sequence[np.ndarray]) -> np.ndarray:
+    """Images of one shape in a square, with clear lines between them."""
+    across = math.ceil(math.sqrt(len(images)))
+    height, width = (side + 1 for side in images[0].shape[:2])
+    shape = (math.ceil(len(images) / across) * height, across * width, *images[0].shape[2:])
+    sheet = np.full(shape, np.nan, np.float32)
+    for n, image in enumerate(images):
+        top, left = n // across * height, n % across * width
+        sheet[top : top + height - 1, left : left + width - 1] = image
+    return sheet[:-1, :-1]
+
+
 class Scale:
     """A colour bar's range. It moves seldom, and in round steps."""
 

@@ -26,9 +26,8 @@ class Pictures:
         self.pixel = PixelPlot()
         self.selection = Selection([self.truth, self.classical, *self.results])
         self.words = text.Text()
-        self.layout = grid(
-            [part.plot for part in (self.truth, self.measurement, self.classical, self.pixel, *self.results)]
-        )
+        top = [self.truth.plot, self.measurement.plot, self.classical.plot, self.pixel.plot]
+        self.layout = grid(top + [tile.plot for tile in self.results])
         self.contrast = ui.RangeSlider(
             label="Contrast", start=0, end=1, value=(0, 1), step=0.01, size="small", width=170
         )

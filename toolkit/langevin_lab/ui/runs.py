@@ -8,6 +8,7 @@ import numpy as np
 from langevin_lab.errors import InputError
 from langevin_lab.io.result import Result
 from langevin_lab.jobs import Job
+from langevin_lab.priors.ridge import Ridge
 from langevin_lab.registry import METHODS, SAMPLERS
 from langevin_lab.run import Run
 from langevin_lab.settings import Settings
@@ -45,7 +46,7 @@ class About:
     race: object = None  # shared by the runs of one race
 
 
-def single(image: str, settings: Settings, race: object = None) -> RunJob:
+def single(image: str, settings: Settings, race: object = None, prior: Ridge | None = None) -> RunJob:
     problem, scene = prepare(image, settings)
     observer = Observer()
 
@@ -55,7 +56,7 @@ def single(image: str, settings: Settings, race: object = None) -> RunJob:
         return observer(run)
 
     about = About(_label(settings.method), settings.changed(), scene, race)
-    return Job(lambda: Run(problem, settings), observe, about)
+    return Job(lambda: Run(problem, settings, prior=prior), observe, about)
 
 
 def race(image: str, settings: Settings) -> list[RunJob]:

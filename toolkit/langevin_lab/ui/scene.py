@@ -19,6 +19,7 @@ from langevin_lab.registry import METHODS, OPERATORS
 from langevin_lab.run import Run
 from langevin_lab.settings import GROUPS, NOISE_SETTINGS, Settings
 from langevin_lab.ui.allowed import LIMITS, checked
+from langevin_lab.ui.snapshot import Snapshot
 from langevin_lab.ui.uploads import read_image
 
 _PROBLEM_SETTINGS = (*GROUPS["Image"], *GROUPS["Operator"], *NOISE_SETTINGS)
@@ -36,18 +37,22 @@ class Scene:
     classical: np.ndarray | None = None
     classical_name: str = "Classical"
     classical_psnr: float | None = None
-    _tv: Job[np.ndarray] | None = field(default=None, repr=False)
+    _tv: Job[Snapshot] | None = field(default=None, repr=False)
+
+    @property
+    def tv(self) -> Snapshot | None:
+        return self._tv.snapshot if self._tv and self._tv.state == "finished" else None
 
     @property
     def tv_psnr(self) -> float | None:
-        return float(self._tv.snapshot) if self._tv and self._tv.state == "finished" else None  # type: ignore[arg-type]
+        return self.tv.last("psnr") if self.tv else None
 
     def plan_tv(self, problem: Problem, settings: Settings) -> None:
-        """Have TV's score worked out in the background, once."""
+        """Have TV's answer worked out in the background, once."""
         with _lock:
             if self._tv is None and "tv" in METHODS:
                 chosen = Settings.of(method="tv", operator=settings.operator, device=settings.device)
-                self._tv = Job(lambda: Run(problem, chosen), lambda run: run.history["psnr"][run.iteration - 1].cpu())
+                self._tv = Job(lambda: Run(problem, chosen), _answer)
                 try:
                     _baselines.submit(self._tv)
                 except InputError:  # the queue is full, so a later run will ask again
@@ -56,8 +61,12 @@ class Scene:
 
 def prepare(image: str, settings: Settings) -> tuple[Problem, Scene]:
     """The problem that these settings describe. Runs on the same problem get the same objects."""
-    values = settings.given(_PROBLEM_SETTINGS) | {"noise_seed": settings.measurement_seed}
-    return _prepare(image, tuple(values.items()))
+    return _prepare(image, problem_values(settings))
+
+
+def problem_values(settings: Settings) -> tuple[tuple[str, Any], ...]:
+    """The settings that a simulated measurement depends on, in a form that can key a cache."""
+    return tuple((settings.given(_PROBLEM_SETTINGS) | {"noise_seed": settings.measurement_seed}).items())
 
 
 def scene_of(result: Result) -> Scene:
@@ -76,29 +85,34 @@ def scene_of(result: Result) -> Scene:
                 return scene
     except InputError:
         pass  # too large for the app, or not one of its operators: it is shown without baselines
-    return Scene(*_picture(measurement, tuple(map(str, variable.dims)), result.estimate.ndim == 3), truth)
+    return Scene(*picture(measurement, tuple(map(str, variable.dims)), result.estimate.ndim == 3), truth)
 
 
-_image = lru_cache(maxsize=8)(read_image)
+cached_image = lru_cache(maxsize=8)(read_image)
 
 
 @lru_cache(maxsize=4)
 def _prepare(image: str, values: tuple[tuple[str, Any], ...]) -> tuple[Problem, Scene]:
     settings = Settings.of(**dict(values))
-    pixels = _image(image, settings.size, crop=settings.crop, grey=not OPERATORS[settings.operator].colour)
+    pixels = cached_image(image, settings.size, crop=settings.crop, grey=not OPERATORS[settings.operator].colour)
     problem = make_problem(settings, pixels)
     return problem, _scene(problem, settings)
+
+
+def _answer(run: Run) -> Snapshot:
+    update = run.update()
+    return Snapshot({"estimate": update.estimate, "psnr": np.array([update.psnr])}, {})
 
 
 def _scene(problem: Problem, settings: Settings) -> Scene:
     with torch.no_grad():
         image = channels_last(classical(problem.data(torch.device("cpu"))))
-    picture = _picture(problem.measurement.numpy(), problem.operator.axes, image.ndim == 3)
+    shown = picture(problem.measurement.numpy(), problem.operator.axes, image.ndim == 3)
     name = "FBP" if settings.operator in METHODS["fbp"].operators else "Classical"
-    return Scene(*picture, problem.truth.numpy(), image.numpy(), name, float(psnr(image, problem.truth)))
+    return Scene(*shown, problem.truth.numpy(), image.numpy(), name, float(psnr(image, problem.truth)))
 
 
-def _picture(values: np.ndarray, axes: tuple[str, ...], colour: bool) -> tuple[np.ndarray, str]:
+def picture(values: np.ndarray, axes: tuple[str, ...], colour: bool) -> tuple[np.ndarray, str]:
     title = "Measurement"
     while values.ndim > 2 + colour:
         values = values[0]

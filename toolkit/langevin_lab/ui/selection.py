@@ -76,12 +76,16 @@ class Selection:
         }
         plot.add_tools(*tools.values())
         plot.on_event(events.Tap, self._tapped)
-        plot.on_event(events.SelectionGeometry, lambda event: event.final and self.draw(event.geometry))
+        plot.on_event(events.SelectionGeometry, self._drawn)
         return tools | {"Zoom": plot.toolbar.active_drag}
 
     def _switch_tools(self, _: object) -> None:
         for toolbar, tools in self._tools:
             toolbar.active_drag = tools[self.drag.value]
+
+    def _drawn(self, event: Any) -> None:
+        if event.final:
+            self.draw(event.geometry)
 
     def _tapped(self, tap: Any) -> None:
         self.field.value = f"{max(round(tap.y), 0)}, {max(round(tap.x), 0)}"

@@ -20,6 +20,7 @@ from langevin_lab.ui.page import page
 # By their paths in the URL. The printed address opens the first.
 APPS = {
     "explorer": Entry("Sampler explorer", "ui.explorer:Explorer"),
+    "trainer": Entry("Prior trainer", "ui.trainer:Trainer"),
 }
 
 

@@ -1,6 +1,7 @@
 """Ways to take a run away: its file, and the command or the Python that repeats it."""
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 from panel import ui
@@ -17,14 +18,7 @@ navigator.clipboard.writeText(parsed.body.textContent)
 class Takeaway:
     def __init__(self) -> None:
         self._result: Result | None = None
-        self.download = ui.FileDownload(
-            label="Download",
-            filename="run.nc",
-            callback=self._file,
-            variant="outlined",
-            margin=(4, 10, 4, 4),
-            disabled=True,
-        )
+        self.download = download("Download", "run.nc", self._file)
         self.command, self.python = text.Text(align="center"), text.Text(align="center")
         rows = [_with_copy(self.command, "Copy command"), _with_copy(self.python, "Copy Python")]
         self.view = ui.Column(*rows, sizing_mode="stretch_width")
@@ -37,6 +31,11 @@ class Takeaway:
 
     def _file(self) -> io.BytesIO:
         return io.BytesIO(self._result.to_bytes() if self._result else b"")
+
+
+def download(label: str, filename: str, content: Callable[[], io.BytesIO]) -> ui.FileDownload:
+    style: dict[str, Any] = {"variant": "outlined", "margin": (4, 10, 4, 4)}
+    return ui.FileDownload(label=label, filename=filename, callback=content, disabled=True, **style)
 
 
 def _with_copy(source: text.Text, label: str) -> ui.Row:

@@ -1,4 +1,4 @@
-"""What the explorer says about a run, as plain text."""
+"""What the apps say about a run, as plain text."""
 
 import inspect
 import math
@@ -34,9 +34,7 @@ _MIXING = {
 }
 
 
-def before_first_step(state: str | None, ahead: int | None) -> str:
-    if state is None:
-        return "Ready. Press Run to reconstruct the image from its measurement."
+def before_first_step(state: str, ahead: int | None) -> str:
     if ahead is not None:
         return f"Queued: the server is busy, and this run is number {ahead + 1} in line."
     return "Starting…" if state in ("queued", "running") else f"The run {state} before its first step."
@@ -83,6 +81,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
+def troubles(error: str, snapshot: Snapshot | None) -> list[str]:
+    """`error` is that of a job which failed."""
+    return [f"Failed: {error}."] if error else warnings(snapshot) if snapshot else []
+
+
 def warnings(snapshot: Snapshot) -> list[str]:
     if snapshot.facts.get("status") == "diverged":
         return [f"Diverged: {snapshot.facts.get('advice', 'give a smaller step_size')}."]
@@ -97,6 +100,10 @@ def warnings(snapshot: Snapshot) -> list[str]:
 
 def refusal(error: InputError) -> str:
     return f"That cannot be used: {error}."
+
+
+def unused(error: InputError) -> str:
+    return f"The settings given were not used: {error}."
 
 
 def region(count: int, found: Region | None, truth: float | None, level: float | None) -> str:
