@@ -99,7 +99,8 @@ def command_line_run(settings: dict[str, str], folder: Path) -> float:
 
 
 def photograph(page: Page) -> None:
-    page.mouse.click(690, 470)  # a pixel of the estimate
+    page.get_by_label("Pixel or region").fill("64:84, 52:76")
+    page.keyboard.press("Enter")
     page.mouse.move(720, 30)
     page.evaluate("document.activeElement.blur()")
     time.sleep(2)

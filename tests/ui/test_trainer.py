@@ -12,7 +12,7 @@ from langevin_lab.ui.trainer import Trainer
 
 
 def trainer(**settings):
-    return Trainer(Jobs(), **{"size": 32, "iterations": 4} | settings)
+    return Trainer(Jobs(), **{"image": "photographs", "size": 32, "iterations": 4} | settings)
 
 
 def wait(page, job):

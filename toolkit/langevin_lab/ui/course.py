@@ -29,8 +29,8 @@ class ImageSet:
 
 
 SETS = {
-    "photographs": ImageSet("Grey photographs", ("astronaut", "cat", "coins"), "camera"),
     "colour": ImageSet("A colour photograph", ("astronaut",), "cat", colour=True),
+    "photographs": ImageSet("Grey photographs", ("astronaut", "cat", "coins"), "camera"),
     "scans": ImageSet("Medical scans", ("abdomen", "spine", "phantom"), "head"),
 }
 

@@ -25,7 +25,7 @@ READY = "Ready. Press Run to learn a prior from the noisy measurements alone."
 class CourseForm(Form):
     names = ("size", *MEASURING, "iterations", "seed")
     defaults: ClassVar = DEFAULTS | {
-        "image": "photographs",
+        "image": "colour",
         "size": 96,
         "operator": "blur",
         "method": "ridge-map",
