@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import panel as pn
 from bokeh import layouts
 from panel import ui
 
@@ -126,12 +127,16 @@ class Explorer(LiveApp):
         clear = ui.Button(
             label="Clear", variant="outlined", size="small", align="center", on_click=lambda _: self.clear()
         )
-        return ui.Column(
+        main = ui.Column(
             row(*self.buttons.values(), self.status, self.takeaway.download, margin=(2, 0, 0, 6)),
             self.alerts,
             panes[0],
             ui.FlexBox(*self.charts.options, *self.pictures.options, align_items="center", sizing_mode="stretch_width"),
             self.pictures.words,
+            self._address,
+            sizing_mode="stretch_width",
+        )
+        below = [
             panes[1],
             self.checks.view,
             text.heading("Runs"),
@@ -139,9 +144,10 @@ class Explorer(LiveApp):
             self.table,
             text.heading("Repeat this run"),
             self.takeaway.view,
-            self._address,
-            sizing_mode="stretch_width",
-        )
+        ]
+        main.append(rest := ui.Column(sizing_mode="stretch_width"))
+        pn.state.onload(lambda: rest.extend(below))  # so that the first screen does not wait for what is under it
+        return main
 
     def _restore(self, query: dict[str, str]) -> None:
         refusal = ""
