@@ -61,7 +61,7 @@ class Lesson:
         arrays = {name: trace[: training.iteration].cpu().numpy().copy() for name, trace in training.history.items()}
         arrays["iteration"] = np.arange(1, training.iteration + 1)
         arrays |= {"restored_at": np.array(list(self._scores)), "psnr": np.array(list(self._scores.values()))}
-        facts = {"iterations": training.iterations, "stage": training.method.stage, "status": self.status}
+        facts = {"iterations": training.iterations, "stage": "learning", "status": self.status}
         facts |= {"advice": training.advice, "fit": update.fit, "balance": update.balance}
         if self.status == "diverged":
             return Learned(arrays | self._restored, facts)

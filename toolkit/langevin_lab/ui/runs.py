@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from langevin_lab.api import iterate
 from langevin_lab.errors import InputError
 from langevin_lab.io.result import Result
+from langevin_lab.io.tensors import Prior
 from langevin_lab.jobs import Job
-from langevin_lab.priors.ridge import Ridge
 from langevin_lab.registry import METHODS, SAMPLERS
 from langevin_lab.run import Run
 from langevin_lab.settings import Settings
@@ -46,7 +47,7 @@ class About:
     race: object = None  # shared by the runs of one race
 
 
-def single(image: str, settings: Settings, race: object = None, prior: Ridge | None = None) -> RunJob:
+def single(image: str, settings: Settings, race: object = None, prior: Prior | None = None) -> RunJob:
     problem, scene = prepare(image, settings)
     observer = Observer()
 
@@ -56,7 +57,7 @@ def single(image: str, settings: Settings, race: object = None, prior: Ridge | N
         return observer(run)
 
     about = About(_label(settings.method), settings.changed(), scene, race)
-    return Job(lambda: Run(problem, settings, prior=prior), observe, about)
+    return Job(lambda: iterate(problem, prior=prior, **settings.changed()), observe, about)
 
 
 def race(image: str, settings: Settings) -> list[RunJob]:

@@ -34,7 +34,7 @@ class CourseForm(Form):
     helps: ClassVar = {
         "image": "Tiles of these are measured; training sees only the measurements.",
         "size": "The held-out image's longer side. Tiles have half of it.",
-        "iterations": "Steps of SAPG.",
+        "iterations": "Steps of training.",
         "seed": "Seeds the noise, masks and chains.",
     }
 

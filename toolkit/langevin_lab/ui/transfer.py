@@ -53,7 +53,7 @@ class Transfer:
             return
         course, prior = self._offered
         try:
-            job = runs.single(course.image, self._settings(course), prior=prior.ridge)
+            job = runs.single(course.image, self._settings(course), prior=prior)
             self._jobs.submit(job)
         except InputError as error:
             self._complaint = wording.refusal(error)
