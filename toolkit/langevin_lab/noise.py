@@ -32,6 +32,10 @@ class Gaussian:
     def scaled(self, factor: float) -> Self:
         return type(self)(self.sigma * factor)
 
+    def louder(self, factor: float) -> Self:
+        """With `factor` times the standard deviation, on the same signal."""
+        return self.scaled(factor)
+
 
 @dataclass(frozen=True)
 class Poisson:
@@ -56,6 +60,9 @@ class Poisson:
 
     def scaled(self, factor: float) -> Self:
         return type(self)(self.photons / factor)
+
+    def louder(self, factor: float) -> Self:
+        return self.scaled(factor**2)
 
 
 type Noise = Gaussian | Poisson

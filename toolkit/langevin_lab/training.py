@@ -20,15 +20,18 @@ from langevin_lab.io.images import SUFFIXES
 from langevin_lab.io.tensors import Prior
 from langevin_lab.loop import Loop
 from langevin_lab.measurements import Measurements, make_operator, settings_image
-from langevin_lab.methods.sapg import SAPG, Supervised, Trainer
+from langevin_lab.methods.sapg import SAPG, TunedSAPG
 from langevin_lab.methods.survey import survey
+from langevin_lab.methods.trainer import Trainer
+from langevin_lab.methods.unrolled import Supervised
 from langevin_lab.noise import Gaussian
+from langevin_lab.operators import LinearOperator
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data, Problem, channels_first
 from langevin_lab.registry import OPERATORS
 from langevin_lab.settings import Settings
 
-ITERATIONS, SUPERVISED_ITERATIONS = 4000, 800
+ITERATIONS, SUPERVISED_ITERATIONS = 900, 250
 POOL_PIXELS = 300_000  # in all the frames that have a chain; more would only slow each one's turn
 TILE = 128  # frames past twice this side are cut into tiles, where the operator allows
 SURVEYED = 4  # frames that set the scale and, if it is not given, the noise
@@ -68,7 +71,8 @@ class Training(Loop[Trainer, Progress]):
             prior = Ridge.initial(len(self.data.y), self.data.unit, device)
             trainer: Trainer
             if truths is None:
-                trainer = SAPG(self.data, frames, prior, settings.iterations or ITERATIONS, settings.seed)
+                kind = TunedSAPG if isinstance(self.data.operator, LinearOperator) else SAPG
+                trainer = kind(self.data, frames, prior, settings.iterations or ITERATIONS, settings.seed)
             else:
                 clean = torch.stack([channels_first(truth, 2) for truth in self._truths]).to(device) / self.data.unit
                 trainer = Supervised(
@@ -84,7 +88,6 @@ class Training(Loop[Trainer, Progress]):
         return Progress(self.iteration, self.iterations, self)
 
     def prior(self) -> Prior:
-        ridge = self.method.prior
         facts = {
             "model": "ridge",
             "supervised": bool(self._truths),
@@ -95,7 +98,11 @@ class Training(Loop[Trainer, Progress]):
             "noise_sigma": self.data.sigma * self.data.unit,
             "settings": self.settings.changed(),
         }
-        return Prior(Ridge(*(part.cpu() for part in (*ridge.pieces(), ridge.hues)), ridge.unit), facts)
+        ridge, for_map = (
+            each.weighted(1).to(torch.device("cpu"), each.channels)
+            for each in (self.method.prior, self.method.for_map())
+        )
+        return Prior(ridge, for_map, facts)
 
     def finish(self) -> Prior:
         self.exhaust()

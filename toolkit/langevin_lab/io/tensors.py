@@ -39,14 +39,16 @@ def load(path: PathLike, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
 
 @dataclass(frozen=True)
 class Prior:
-    """A learned regulariser, and the facts of its training."""
+    """A learned regulariser, its copy for MAP estimates, and the facts of its training."""
 
     ridge: Ridge
+    for_map: Ridge
     facts: dict[str, Any] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        taps, slopes = self.ridge.pieces()
-        tensors = {"taps": taps, "hues": self.ridge.hues, "slopes": slopes, "knots": slopes.new_tensor(KNOTS)}
+        tensors = {"hues": self.ridge.hues, "knots": self.ridge.theta.new_tensor(KNOTS)}
+        for prefix, ridge in (("", self.ridge), ("map_", self.for_map)):
+            tensors[f"{prefix}taps"], tensors[f"{prefix}slopes"] = ridge.pieces()
         return to_bytes("prior", tensors, self.facts | {"unit": self.ridge.unit})
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -55,13 +57,19 @@ class Prior:
 
 def load_prior(path: PathLike) -> Prior:
     """Open a prior that `train` wrote."""
-    tensors, facts = load(path, "prior")
+    held, facts = load(path, "prior")
     with reading(path, "a Langevin Lab prior"):
-        taps, slopes, hues = tensors["taps"].float(), tensors["slopes"].float(), tensors["hues"].long()
-        if (taps.shape, slopes.shape) != ((len(hues), SIDE, SIDE), (len(hues), len(KNOTS))):
-            raise ValueError(f"its taps have shape {tuple(taps.shape)} and its slopes {tuple(slopes.shape)}")
-        ridge = Ridge(taps, slopes, hues, float(facts["unit"]))
-        finite = all(values.isfinite().all() for values in (ridge.theta, *ridge.parts()))
-        if not (finite and len(hues) <= MAX_FILTERS and hues.min() == 0 and ridge.unit > 0):
-            raise ValueError("its values are out of range")
-    return Prior(ridge, facts)
+        ridge, for_map = (
+            _ridge(held[f"{p}taps"], held[f"{p}slopes"], held["hues"], facts["unit"]) for p in ("", "map_")
+        )
+    return Prior(ridge, for_map, facts)
+
+
+def _ridge(taps: Tensor, slopes: Tensor, hues: Tensor, unit: float) -> Ridge:
+    if (taps.shape, slopes.shape) != ((len(hues), SIDE, SIDE), (len(hues), len(KNOTS))):
+        raise ValueError(f"its taps have shape {tuple(taps.shape)} and its slopes {tuple(slopes.shape)}")
+    ridge = Ridge(taps.float(), slopes.float(), hues.long(), unit)
+    finite = all(values.isfinite().all() for values in (ridge.theta, *ridge.parts()))
+    if not (finite and len(hues) <= MAX_FILTERS and hues.min() == 0 and unit > 0):
+        raise ValueError("its values are out of range")
+    return ridge

@@ -48,6 +48,5 @@ def build(
         return (
             Chains(data, settings, [kind(data, settings, chain=n, **extras) for n in range(settings.chains)]),
             data,
-            scale,
         )
     return kind(data, settings, **extras), data

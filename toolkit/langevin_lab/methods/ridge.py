@@ -1,6 +1,7 @@
 """Reconstruction under a ridge regulariser. With none given, one is learned from the measurement in hand."""
 
 import math
+from functools import cached_property
 
 from torch import Tensor
 
@@ -18,34 +19,35 @@ from langevin_lab.settings import Settings
 from langevin_lab.state import Stateful
 from langevin_lab.streams import stream
 
-LEARNING_STEPS = 800
+LEARNING_STEPS = 400
+FREEDOM, T_SCALE = 6.0, 0.8  # a t distribution of about unit variance: real errors have heavier tails than the samples
 
 
 class Posterior(Stateful):
     """The gradient of −log p(x|y), once any learning is done."""
 
-    def __init__(self, data: Data, settings: Settings, prior: Ridge | None, iterations: int) -> None:
+    def __init__(self, data: Data, settings: Settings, prior: Ridge | None, iterations: int, *, for_map: bool) -> None:
         self._data, self._likelihood = data, Likelihood(data)
         self.trainer = None
         if prior is None:
             prior = Ridge.initial(len(data.y), data.unit, data.device)
             self.trainer = SAPG(data, data.y[None], prior, min(LEARNING_STEPS, 8 * iterations), settings.seed)
-        self._prior = prior.to(data.device, len(data.y))
+        self._given, self._for_map = prior.to(data.device, len(data.y)), for_map
         # A prior knows the intensities it was trained on. Data in quite other units is taken to peak at 1.
         ratio = data.unit / prior.unit
         self._stretch = ratio if 0.05 < ratio < 4 else 1.0
-        self._metric: Metric | None = None
 
     @property
     def learning(self) -> bool:
         return self.trainer is not None and not self.trainer.done
 
-    @property
+    @cached_property
+    def _prior(self) -> Ridge:
+        return self.trainer.for_map() if self.trainer and self._for_map else self._given
+
+    @cached_property
     def metric(self) -> Metric:
-        if self._metric is None:
-            curvature = self._stretch**2 * self._prior.curvature(self._data.operator.shape)
-            self._metric = self._likelihood.metric(curvature)
-        return self._metric
+        return self._likelihood.metric(self._stretch**2 * self._prior.curvature(self._data.operator.shape))
 
     def learn(self, share: float) -> Tensor:
         assert self.trainer is not None
@@ -66,7 +68,7 @@ class RidgeMAP(Method):
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None) -> None:
         steps = settings.iterations or (60 if prior else 300)
         super().__init__(data, settings, steps)
-        self.posterior = Posterior(data, settings, prior, steps)
+        self.posterior = Posterior(data, settings, prior, steps, for_map=True)
         self.x = self.before = pilot(data)[None]
         self.momentum_steps = 0
 
@@ -92,7 +94,7 @@ class RidgeMMSE(Sampling):
 
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None, chain: int = 0) -> None:
         super().__init__(data, settings, *((500, 50) if prior else (750, 300)))
-        self.posterior = Posterior(data, settings, prior, self.iterations)
+        self.posterior = Posterior(data, settings, prior, self.iterations, for_map=False)
         self.chain = PixelChain(pilot(data)[None], stream(settings.seed, "chain", chain, device=data.device))
 
     def advance(self) -> None:
@@ -112,4 +114,6 @@ class RidgeMMSE(Sampling):
         scale = self.std.clamp(min=1e-9)
         some = self.store.kept[:: math.ceil(len(self.store.kept) / 32)]
         floor = 0 if self._data.nonnegative else -math.inf
-        return ErrorModel(self.estimate, 0.85 * scale, correlation_spectrum((some - self.estimate) / scale), 6.0, floor)
+        return ErrorModel(
+            self.estimate, T_SCALE * scale, correlation_spectrum((some - self.estimate) / scale), FREEDOM, floor
+        )

@@ -57,6 +57,11 @@ class Ridge(Stateful):
             taps, slopes, hues = taps[hues == 0], math.sqrt(3) * slopes[hues == 0], hues[hues == 0]
         return Ridge(taps, slopes, hues, self.unit)
 
+    def weighted(self, factor: float) -> "Ridge":
+        """A copy, times `factor`."""
+        taps, slopes = self.pieces()
+        return Ridge(taps, factor * slopes, self.hues, self.unit)
+
     def pieces(self, theta: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each filter's taps, (filter, row, column), and the slopes aᵢₖ."""
         raw, logs = (self.theta if theta is None else theta).tensor_split([len(self.hues) * SIDE**2])

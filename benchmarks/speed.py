@@ -1,0 +1,123 @@
+"""Our speed beside a plain loop's and deepinv's. Run it on an idle machine.
+
+python benchmarks/speed.py [projector] [iteration] [whole] [dip] [ridge]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import langevin_lab as ll
+import torch
+from common import RESULTS, images, problem, race, slices, table, timed
+from langevin_lab.hardware import pick_device
+
+DEVICE = pick_device("auto")
+
+
+def command(*arguments: Any) -> tuple[float, float]:
+    """The seconds and peak gigabytes of a whole command, start-up included."""
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        line = [sys.executable, "-m", "langevin_lab", *map(str, arguments), "--out", f"{folder}/out"]
+        _, status, usage = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
+        assert status == 0, line
+        return time.perf_counter() - started, usage.ru_maxrss / 1e6
+
+
+def projector() -> None:
+    import deepinv
+
+    ours = ll.operators.ParallelBeam(128).to(DEVICE)
+    theirs = deepinv.physics.Tomography(50, 128, normalize=False, device=DEVICE)
+    x = torch.rand(1, 1, 128, 128, device=DEVICE)
+    y, their_y = ours(x), theirs.A(x)
+    times = race(
+        {
+            "A": lambda: ours(x),
+            "Aᵀ": lambda: ours.adjoint(y),
+            "their A": lambda: theirs.A(x),
+            "their Aᵀ": lambda: theirs.A_adjoint(their_y),
+        },
+        repeats=15,
+    )
+    rows = (
+        [name, 1e3 * times[name], 1e3 * times[f"their {name}"], times[f"their {name}"] / times[name]]
+        for name in ("A", "Aᵀ")
+    )
+    table(["128², 50 views", "ours, ms", "deepinv, ms", "ratio"], rows)
+
+
+def iteration() -> None:
+    import peers
+
+    case, steps = problem(slices()[-1], "ct", snr=50), 6 if DEVICE.type == "cpu" else 200
+    run, plain = ll.iterate(case, preset="paper"), peers.plain_adam_ld(case, DEVICE)
+    times = race(
+        {
+            "`paper`": lambda: [next(run) for _ in range(steps)],
+            "plain float32 loop": lambda: [plain() for _ in range(steps)],
+            "deepinv's deep image prior": peers.deepinv_dip(
+                case, peers.plain_network(DEVICE), (32, 128, 128), steps, DEVICE
+            ),
+        },
+        repeats=1,
+    )
+    times["deepinv's deep image prior"] *= steps / (steps + 1 / 3)  # it ends with one more forward pass
+    table(["an iteration", "ms", "ratio"], ([name, 1e3 * t / steps, t / times["`paper`"]] for name, t in times.items()))
+
+
+def whole() -> None:
+    import peers
+
+    rows = []
+    for file, operator, snr, length in (
+        (slices()[-1], "ct", 50, 20_000),
+        (images("phase/natural")[1], "phase", 15, 5_000),
+    ):
+        plain = length * race({"plain": peers.plain_adam_ld(problem(file, operator, snr=snr), DEVICE)}, 1, 5)["plain"]
+        seconds, memory = command("run", file, "--operator", operator, "--snr", snr)
+        rows.append([operator, seconds, memory, f"{plain:,.0f}", f"{plain / seconds:.0f}×"])
+    table(["default run", "seconds", "peak GB", "the paper's iterations in a plain loop, s", "ratio"], rows)
+
+
+def dip() -> None:
+    """deepinv's own generator at its own length. The truth picks its best iteration."""
+    import deepinv
+    import peers
+
+    case, scores = problem(slices()[-1], "ct", snr=50), []
+    torch.manual_seed(0)
+    network = deepinv.models.ConvDecoder((1, 128, 128), (8, 8), layers=5, channels=32).to(DEVICE)
+    truth, started = case.truth.to(DEVICE), time.perf_counter()
+    network.register_forward_hook(
+        lambda _, __, x: scores.append(
+            (float(ll.diagnostics.psnr(x.detach()[0, 0], truth)), time.perf_counter() - started)
+        )
+    )
+    peers.deepinv_dip(case, network, (32, 8, 8), 2500, DEVICE)()
+    (best, theirs), started = max(scores), time.perf_counter()
+    next(update for update in ll.iterate(case) if update.psnr >= best)
+    ours = time.perf_counter() - started
+    table(["deepinv's best PSNR", "its seconds", "ours", "ratio"], [[best, theirs, ours, f"{theirs / ours:.0f}×"]])
+
+
+def ridge() -> None:
+    """With the prior that `sapg.py` left."""
+    case = problem(images("stl10/test")[0], "blur", sigma=0.05)
+    prior = ll.load_prior(RESULTS / "sapg/deblurring.safetensors")
+    ll.reconstruct(case, "ridge-map", prior=prior)  # imports
+    rows = (
+        [name, timed(lambda name=name: ll.reconstruct(case, name, prior=prior))] for name in ("ridge-map", "ridge-mmse")
+    )
+    table(["96² colour", "seconds"], rows)
+
+
+if __name__ == "__main__":
+    print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+    parts = {part.__name__: part for part in (projector, iteration, whole, dip, ridge)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
