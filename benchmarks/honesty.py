@@ -142,8 +142,8 @@ def samplers() -> None:
                 ll.reconstruct, problem(photo, "phase", size=128, snr=10), preset="small"
             ),
             "paper, CT 128², SNR 50": partial(ll.reconstruct, scan, preset="paper"),
-            "paper, phase 64², SNR 15": partial(
-                ll.reconstruct, problem(photo, "phase", size=64, snr=15), preset="paper"
+            "paper, phase 48², SNR 15": partial(
+                ll.reconstruct, problem(photo, "phase", size=48, snr=15), preset="paper"
             ),
         }
     )

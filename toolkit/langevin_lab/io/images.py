@@ -12,7 +12,7 @@ from langevin_lab.errors import InputError
 from langevin_lab.io.files import PathLike, reading
 from langevin_lab.settings import MAX_SIDE, Settings
 
-MAX_FILE_VALUES = 200_000_000
+MAX_FILE_VALUES = 150_000_000  # a 50-megapixel colour photograph
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
 SUFFIXES = (*PICTURES, ".tif", ".tiff", ".npy", ".dcm")
 AIR = -1024  # Hounsfield units
@@ -96,7 +96,9 @@ def _read_picture(path: Path) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
         _check_size((*file.size, len(file.getbands())), path)
         picture = ImageOps.exif_transpose(file)
-        return np.asarray(picture if picture.mode in ("1", "L", "I;16", "RGB") else picture.convert("RGBA"))
+        return np.asarray(
+            picture if picture.mode in ("1", "L", "I", "I;16", "I;16B", "F", "RGB") else picture.convert("RGBA")
+        )
 
 
 def _read_tiff(path: Path) -> np.ndarray:
@@ -107,6 +109,11 @@ def _read_tiff(path: Path) -> np.ndarray:
         _check_size(series.shape, path)
         if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
             return _read_picture(path)  # Pillow applies palettes, inversion and colour spaces
+        if (
+            page.compression not in (tifffile.COMPRESSION.NONE, tifffile.COMPRESSION.ADOBE_DEFLATE)
+            and len(file.pages) == 1
+        ):
+            return _read_picture(path)  # and has the LZW and JPEG codecs, which tifffile lacks
         pixels = series.asarray()
         return np.moveaxis(pixels, 0, -1) if series.axes in ("SYX", "CYX") else pixels
 

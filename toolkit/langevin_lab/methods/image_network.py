@@ -24,14 +24,16 @@ class Design:
 
     width: int
     levels: int
-    length: float  # as a share of the paper's iterations
     decay_constant: float
+    published: bool  # it runs as long as the paper does
 
     def schedule(self, data: Data) -> tuple[int, int]:
-        """Iterations and burn-in."""
-        iterations, burn_in = data.operator.schedule
-        length = max(round(self.length * iterations), 1000)
-        return length, length * burn_in // iterations
+        """Iterations and burn-in. A small network gets about a minute of a CPU, up to 256²."""
+        if self.published:
+            return data.operator.schedule
+        most = min(max(0.15 * data.operator.schedule[0], 2000), 3000)
+        length = round(max(min(most, most * 128**2 / math.prod(data.operator.shape)), 1000))
+        return length, length * 7 // 10
 
     def weight_decay(self, data: Data, settings: Settings) -> float:
         """The paper's best values follow λ ∝ σ⁴, down to its 1e-6 for CT. The other factors carry that to any operator."""
@@ -66,5 +68,5 @@ class Design:
         return target
 
 
-PAPER = Design(width=128, levels=5, length=1.0, decay_constant=14.0)
-SMALL = Design(width=32, levels=4, length=0.15, decay_constant=14.0)
+PAPER = Design(width=128, levels=5, decay_constant=14.0, published=True)
+SMALL = Design(width=32, levels=4, decay_constant=4.0, published=False)

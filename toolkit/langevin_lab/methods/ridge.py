@@ -14,7 +14,7 @@ from langevin_lab.methods.survey import pilot
 from langevin_lab.noise import Poisson
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data
-from langevin_lab.samplers import SKROCK
+from langevin_lab.samplers import LeimkuhlerMatthews
 from langevin_lab.settings import Settings
 from langevin_lab.state import Stateful
 from langevin_lab.streams import stream
@@ -87,13 +87,12 @@ class RidgeMAP(Method):
 
 
 class RidgeMMSE(Sampling):
-    """The mean of an SK-ROCK chain on the pixels. Its spread is a posterior's, so it gives its own intervals."""
+    """The mean of a Langevin chain on the pixels. Its spread is a posterior's, so it gives its own intervals."""
 
     takes_prior = True
-    KERNEL = SKROCK(step_size=6.0, stages=3)
 
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None, chain: int = 0) -> None:
-        super().__init__(data, settings, *((500, 50) if prior else (750, 300)))
+        super().__init__(data, settings, *((1500, 100) if prior else (1800, 400)))
         self.posterior = Posterior(data, settings, prior, self.iterations, for_map=False)
         self.chain = PixelChain(pilot(data)[None], stream(settings.seed, "chain", chain, device=data.device))
 
@@ -104,7 +103,7 @@ class RidgeMMSE(Sampling):
             self.show(self.chain.images[0])
             return
         reflect = isinstance(self._data.noise, Poisson)
-        self.chain.move(self.KERNEL, posterior.gradient, posterior.metric, reflect=reflect)
+        self.chain.move(LeimkuhlerMatthews(), posterior.gradient, posterior.metric, reflect=reflect)
         self.offer(self.chain.images[0], self._data.misfit(self.chain.images[0]))
 
     @property

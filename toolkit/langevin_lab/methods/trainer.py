@@ -62,7 +62,8 @@ class Trainer(Task):
     def learn(self, progress: float) -> None:
         turn = (self.iteration - 1) % len(self.posteriors)
         gradient = self.direction(turn)
-        self.loss = replace(self._data, y=self._frames[turn][0]).misfit(self.posteriors[turn].images[0])
+        pairs = zip(self._frames[turn], self.posteriors[turn].images, strict=True)
+        self.loss = torch.stack([replace(self._data, y=y).misfit(x) for y, x in pairs]).mean()
         warmth = max(self.iteration / (self.settling * (len(self.posteriors) + 2)) - 1, 0)
         self.optimiser.position = self.prior.theta
         self.optimiser.schedule.fill_(min(warmth, 1, max(2 * (1 - progress), 0.02)))

@@ -96,13 +96,13 @@ class Ridge(Stateful):
             theta = self.theta.detach().requires_grad_()
             filters, slopes = self.parts(theta)
         extended = _extend(x)
-        responses = conv2d(extended, filters)
-        influence = _influence(responses, slopes)
+        responses = conv2d(extended, filters.detach())
+        influence = _influence(responses, slopes.detach())
         by_filter = conv2d_weight(extended, filters.shape, influence)
         by_slope = torch.stack([_huber(responses, knot).sum((0, 2, 3)) for knot in KNOTS], 1)
         with torch.enable_grad():
             (by_theta,) = torch.autograd.grad((filters * by_filter).sum() + (slopes * by_slope).sum(), theta)
-        return _fold(conv_transpose2d(influence, filters)), by_theta / x[:, 0].numel()
+        return _fold(conv_transpose2d(influence, filters.detach())), by_theta / x[:, 0].numel()
 
     def curvature(self, shape: tuple[int, ...]) -> Tensor:
         """The diagonal of g's largest Hessian, in the cosine basis of hue, row and column."""
