@@ -1,6 +1,6 @@
 """What PSNR does not show: faint details, odd images, each part's worth, and where the intervals hold or fail.
 
-python benchmarks/honesty.py [details] [oddities] [ablation] [failures] [samplers] [peer]
+python benchmarks/honesty.py [details] [oddities] [ablation] [failures] [samplers] [friction] [peer]
 """
 
 import sys
@@ -149,6 +149,16 @@ def samplers() -> None:
     )
 
 
+def friction() -> None:
+    """The two readings of SGm-LD's α."""
+    case = problem(images("ct100/train")[20], "ct", size=64, snr=50)
+    runs = (
+        [a, ll.reconstruct(case, "sgm-ld", preset="small", friction=a, iterations=1000, level=0).final_psnr]
+        for a in (0.1, 0.9)
+    )
+    table(["SGm-LD's friction", "PSNR"], runs)
+
+
 def peer() -> None:
     def measure(file: Any, operator: str, snr: int) -> dict[str, Any]:
         import peers
@@ -179,6 +189,6 @@ def peer() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (details, oddities, ablation, failures, samplers, peer)}
+    parts = {part.__name__: part for part in (details, oddities, ablation, failures, samplers, friction, peer)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -94,7 +94,8 @@ def test_an_output_is_replaced_only_on_request(tmp_path):
 def test_your_own_sampler_and_its_divergence(tmp_path, capsys):
     (tmp_path / "mine.py").write_text(
         "from dataclasses import dataclass\n@dataclass\nclass Descent:\n    step_size: float = 1e-4\n"
-        "    def step(self, chain, target):\n        chain.position -= self.step_size * target.gradient(chain.position)\n"
+        "    def step(self, chain, target):\n        chain.position -= self.step_size * "
+        "target.gradient(chain.position)\n"
     )
     line = "run head --size 16 --preset small --level 0 --iterations 60 --method mine.py:Descent"
     assert call(f"{line} --out a.nc") == 0

@@ -46,7 +46,7 @@ def iterate(
     if ":" in method:
         sampler = _own_sampler(sampler or _load_class(method), chosen)
     problem = make_problem(chosen) if problem is None else _with_noise(problem, chosen)
-    ridge = prior and (prior.for_map if chosen.method == "ridge-map" else prior.ridge)
+    ridge = None if prior is None else prior.for_map if chosen.method == "ridge-map" else prior.ridge
     return Run(problem, chosen, sampler, network, ridge)
 
 

@@ -61,7 +61,7 @@ def _option(name: str, group: str) -> inspect.Parameter:
     kinds = ((param.Boolean, bool), (param.Integer, int), (param.Number, float))
     kind = next((kind for base, kind in kinds if isinstance(field, base)), str)
     choices = f" One of {', '.join(field.objects)}." if isinstance(field, param.Selector) else ""
-    details = Parameter(help=field.doc + choices, group=group, show_default=field.default not in (None, False))
+    details = Parameter(help=f"{field.doc}{choices}", group=group, show_default=field.default not in (None, False))
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=Annotated[kind, details]
     )
@@ -186,7 +186,8 @@ def _complete_training(training: "Training", out: Path) -> int:
     if training.status != "diverged":
         training.prior().save(out, overwrite=True)  # `train` has checked; a stopped training's own prior may be there
         print(
-            f"Training {training.status} after {training.iteration:,} iterations in {training.seconds:.0f} s, {training.update()}. Wrote {out}"
+            f"Training {training.status} after {training.iteration:,} iterations in "
+            f"{training.seconds:.0f} s, {training.update()}. Wrote {out}"
         )
     if training.status == "stopped":
         print(f"Go on with `langevin-lab resume {out}`")

@@ -19,7 +19,7 @@ from langevin_lab.settings import FILE_SETTINGS, NOISE_SETTINGS, Settings
 
 
 def make_operator(settings: Settings, shape: tuple[int, int], arrays: Mapping[str, Any] | None = None) -> Operator:
-    """The operator that `settings` name, for images of `shape`. `arrays` are masks and the like, from an earlier one."""
+    """The operator that `settings` name, for images of `shape`. `arrays` are its masks and the like."""
     entry = OPERATORS[settings.operator]
     options = settings.given(entry.settings)
     options |= arrays or {name: load_array(options[name]) for name in FILE_SETTINGS if name in options}
@@ -106,7 +106,8 @@ class Measurements:
             entry = OPERATORS[self.settings.operator]
             if entry.random and self.settings.mask is None:
                 raise InputError(
-                    f"operator {self.settings.operator} needs its masks; give --mask, or put {OPERATOR_FILE} beside the data"
+                    f"operator {self.settings.operator} needs its masks; give --mask, or put "
+                    f"{OPERATOR_FILE} beside the data"
                 )
             shape, options = entry.load().fitting(first.shape, self.settings.size)
             if clash := next((name for name in options if given.get(name, options[name]) != options[name]), None):
@@ -147,7 +148,8 @@ def _from_bundle(path: Path, given: Mapping[str, Any]) -> tuple[Settings, Operat
         for name in recorded.keys() & given.keys():
             if getattr(asked, name) != recorded[name]:
                 raise InputError(
-                    f"{name} is {given[name]}, but {path.name} says {recorded[name]}; leave it out, or move that file away"
+                    f"{name} is {given[name]}, but {path.name} says {recorded[name]}; leave it "
+                    f"out, or move that file away"
                 )
         own = {name: load_array(given[name]) for name in arrays if given.get(name)}
         return settings, make_operator(settings, shape, arrays | own)

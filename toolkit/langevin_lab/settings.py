@@ -54,10 +54,10 @@ class Settings(param.Model):
         default=None, bounds=(-20, None), label="SNR", doc="Signal-to-noise ratio in dB; inf for no noise."
     )
     sigma: float | None = Field(
-        default=None, bounds=(0, 1e12), doc="Standard deviation of Gaussian noise, in the measurement's units."
+        default=None, bounds=(0, 10**12), doc="Standard deviation of Gaussian noise, in the measurement's units."
     )
     photons: float | None = Field(
-        default=None, bounds=(0, 1e12), inclusive_bounds=OPEN, doc="Poisson noise: the mean count at intensity 1."
+        default=None, bounds=(0, 10**12), inclusive_bounds=OPEN, doc="Poisson noise: the mean count at intensity 1."
     )
 
     method: str = Field(
@@ -72,7 +72,7 @@ class Settings(param.Model):
         default=None, bounds=(0, MAX_ITERATIONS), label="Burn-in", doc="Steps before samples count towards the mean."
     )
     step_size: float | None = Field(
-        default=None, bounds=(0, 1e6), inclusive_bounds=OPEN, doc="The sampler's step size."
+        default=None, bounds=(0, 10**6), inclusive_bounds=OPEN, doc="The sampler's step size."
     )
     friction: float | None = Field(
         default=None, bounds=(0, 1), inclusive_bounds=(False, True), doc="The share of momentum lost in a step."

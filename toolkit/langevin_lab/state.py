@@ -25,7 +25,7 @@ class Stateful:
             for parent in parents:
                 holder = holder[int(parent) if isinstance(holder, list) else parent]
                 holder = vars(holder) if isinstance(holder, Stateful) else holder
-            key = int(leaf) if isinstance(holder, list) else leaf
+            key: Any = int(leaf) if isinstance(holder, list) else leaf
             old = holder[key] if isinstance(holder, list) else holder.get(key)
             if isinstance(old, torch.Generator):
                 old.set_state(value)
@@ -46,4 +46,4 @@ def _walk(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
         yield from _walk(name, {key: item for key, item in vars(value).items() if not key.startswith("_")})
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _walk(f"{name}.{key}" if name else key, item)
+            yield from _walk(f"{name}.{key}" if name else str(key), item)

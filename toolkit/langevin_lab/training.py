@@ -118,7 +118,7 @@ class Training(Loop[Trainer, Progress]):
         held["frames"] = torch.stack([problem.measurement for problem in self._problems])
         if self._truths:
             held["truths"] = torch.stack(self._truths)
-        facts = {
+        facts: dict[str, Any] = {
             "settings": self.settings.changed() | operator_settings(first.operator),
             "shape": first.operator.shape,
             "noises": [problem.noise_settings() | {"peak": problem.peak} for problem in self._problems],

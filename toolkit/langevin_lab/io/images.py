@@ -68,8 +68,7 @@ def _locate(source: PathLike) -> Path:
     if name.lower() in BUILT_IN:
         package, file = BUILT_IN[name.lower()]
         spec = find_spec(package)
-        assert spec and spec.origin
-        return Path(spec.origin).parent / file
+        return Path(str(spec and spec.origin)).parent / file
     if name.isalnum() and not os.path.exists(name):
         raise InputError(f"{name} is neither a file nor a built-in image; the built-in ones are {', '.join(BUILT_IN)}")
     return Path(name).expanduser()
@@ -161,7 +160,8 @@ def _as_float(image: np.ndarray, name: str, *, stretch: bool) -> np.ndarray:
     if image.dtype.kind in "iu":
         if image.dtype.itemsize > 2 and 0 < image.max() < 2**16:
             raise InputError(
-                f"{name} is {image.dtype}, whose range would make it black; save it as uint8, uint16 or floats in [0, 1]"
+                f"{name} is {image.dtype}, whose range would make it black; save it as uint8, "
+                f"uint16 or floats in [0, 1]"
             )
         image = image / np.iinfo(image.dtype).max
     if not np.isfinite(image).all():

@@ -27,7 +27,10 @@ def to_html(result: "Result") -> str:
     pictures += [(name, image, np.array([0, np.quantile(image, 0.995)])) for name, image in maps.items()]
     figures = "".join(_figure(name, image, scale.min(), scale.max()) for name, image, scale in pictures)
     advice = html.escape(result.dataset.attrs.get("advice", ""))
-    return f'<p>{html.escape(result.summary())}. <b>{advice}</b></p><div style="display:flex;flex-wrap:wrap;gap:8px">{figures}</div>{_calibration(result)}'
+    return (
+        f"<p>{html.escape(result.summary())}. <b>{advice}</b></p><div "
+        f'style="display:flex;flex-wrap:wrap;gap:8px">{figures}</div>{_calibration(result)}'
+    )
 
 
 def _figure(name: str, image: np.ndarray, low: float, high: float) -> str:
@@ -56,7 +59,8 @@ def _plot(x: np.ndarray, y: np.ndarray, caption: str) -> str:
     top = max(x.max(), y.max()) or 1
     points = " ".join(f"{100 * a / top:.1f},{100 - 100 * b / top:.1f}" for a, b in zip(x, y, strict=True))
     return (
-        f'<figure style="margin:0;width:200px"><svg viewBox="-2 -2 104 104" fill="none" role="img" aria-label="{caption}">'
+        f'<figure style="margin:0;width:200px"><svg viewBox="-2 -2 104 104" fill="none" '
+        f'role="img" aria-label="{caption}">'
         '<path d="M0 0V100H100M0 100L100 0" stroke="grey" stroke-width="0.5"/>'
         f'<polyline points="{points}" stroke="#1976d2" stroke-width="1.5"/></svg>'
         f"<figcaption>{caption}<br><small>both axes 0 to {top:.3g}</small></figcaption></figure>"

@@ -90,7 +90,8 @@ class Result:
     def summary(self) -> str:
         facts = self.dataset.attrs
         parts = [
-            f"{self.settings['method']} {self.status} after {self.dataset.sizes['iteration']:,} iterations in {self.seconds:.1f} s"
+            f"{self.settings['method']} {self.status} after {self.dataset.sizes['iteration']:,} "
+            f"iterations in {self.seconds:.1f} s"
         ]
         shown = {
             "final_psnr": "PSNR {:.2f} dB",

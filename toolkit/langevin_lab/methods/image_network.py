@@ -36,7 +36,7 @@ class Design:
         return length, length * 7 // 10
 
     def weight_decay(self, data: Data, settings: Settings) -> float:
-        """The paper's best values follow λ ∝ σ⁴, down to its 1e-6 for CT. The other factors carry that to any operator."""
+        """The paper's best values follow λ ∝ σ⁴, down to its 1e-6 for CT. The rest carries that to any operator."""
         if not isinstance(settings.weight_decay, str):
             return settings.weight_decay
         if data.sigma == 0:
@@ -53,7 +53,7 @@ class Design:
             levels = min(self.levels, math.ceil(math.log2(max(data.operator.shape))) - 1)
             module: nn.Module = initialise(SkipUNet(len(data.y), self.width, levels), generator)
         else:  # it has no float32 last layer, so it gets bfloat16 only on request
-            module, precision = copy.deepcopy(network), precision.replace("auto", "float32")
+            module, precision = copy.deepcopy(network), "float32" if precision == "auto" else precision
 
         def misfit(output: Tensor) -> Tensor:
             if output.numel() != math.prod(data.shape):

@@ -63,7 +63,7 @@ def _normal_spectrum(operator: LinearOperator) -> Tensor:
 
 
 class Metric:
-    """S with SSᵀ = H⁻¹, where H is the largest curvature at each frequency. For x = Su, the curvature in u is near 1 at most."""
+    """S with SSᵀ = H⁻¹, where H is the largest curvature at each frequency. With x = Su, that in u is about 1."""
 
     def __init__(self, transform: CosineTransform, curvature: Tensor) -> None:
         # Zero-mean filters leave the mean free, and the 1 keeps its steps finite.

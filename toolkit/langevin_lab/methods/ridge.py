@@ -20,7 +20,7 @@ from langevin_lab.state import Stateful
 from langevin_lab.streams import stream
 
 LEARNING_STEPS = 400
-FREEDOM, T_SCALE = 6.0, 0.8  # a t distribution of about unit variance: real errors have heavier tails than the samples
+FREEDOM, T_SCALE = 6.0, 0.7  # real errors are more peaked than the samples, and have heavier tails
 
 
 class Posterior(Stateful):

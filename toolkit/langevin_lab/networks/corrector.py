@@ -1,5 +1,7 @@
 """The tiny network of the `fast` preset."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -9,7 +11,7 @@ from langevin_lab.networks.layers import Conv, initialise
 
 def _layers(*widths: int, stride: int = 1) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         layers += [Conv(inputs, outputs, 3, 1 if layers else stride), nn.LeakyReLU(0.2, inplace=True)]
     return nn.Sequential(*layers)
 

@@ -8,7 +8,7 @@ from torch.nn.functional import conv2d, interpolate
 
 
 class Conv(nn.Conv2d):
-    """A convolution that keeps the image's size. `initialise` fills it, so that no run draws from the global generator."""
+    """Keeps the image's size. `initialise` fills it, so that no run draws from the global generator."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, *, bias: bool = True) -> None:
         super().__init__(inputs, outputs, kernel, stride, kernel // 2, bias=bias)

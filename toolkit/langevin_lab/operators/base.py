@@ -132,7 +132,8 @@ class LinearOperator(Operator):
         y = as_tensor(y)
         if y.shape[y.ndim - self.blank.ndim :] != self.blank.shape:
             raise InputError(
-                f"the measurement has shape {tuple(y.shape)}, but the operator gives {tuple(self.blank.shape)}; match them"
+                f"the measurement has shape {tuple(y.shape)}, but the operator gives "
+                f"{tuple(self.blank.shape)}; match them"
             )
         return self.to(y.device).transpose(y)
 

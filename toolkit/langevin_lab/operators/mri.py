@@ -13,10 +13,11 @@ class MRI(Masked):
     """
 
     axes = ("frequency_row", "frequency_column")
+    default_fraction = 0.25
 
     def draw(self, generator: torch.Generator) -> Tensor:
         width = self.shape[1]
-        count = max(1, round((self.fraction or 0.25) * width))
+        count = max(1, round(self.fraction * width))
         distance = (torch.arange(width) - width // 2).abs()
         priority = torch.rand(width, generator=generator) * (1 + 4 * distance / width) - 4 * (distance <= count / 6)
         return torch.zeros(self.shape).index_fill_(1, priority.argsort()[:count], 1)

@@ -9,6 +9,7 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from langevin_lab.errors import InputError
 from langevin_lab.operators.base import LinearOperator, Size, as_tensor
+from langevin_lab.settings import Settings
 from langevin_lab.streams import stream
 
 
@@ -36,13 +37,14 @@ class Masked(LinearOperator):
     capturable = True
     schedule = (5_000, 2_000)
     observed: Tensor
+    default_fraction: float
 
     def __init__(
         self, size: Size, fraction: float | None = None, mask: ArrayLike | None = None, *, seed: int = 0
     ) -> None:
         """A random `fraction` is measured, drawn from `seed`, unless `mask` says which."""
         super().__init__(size)
-        self.fraction = fraction
+        self.fraction = Settings.of(fraction=fraction).fraction or self.default_fraction
         given = self.draw(stream(seed, "masks")) if mask is None else as_tensor(mask).cpu()
         if given.shape != self.shape:
             raise InputError(f"the mask has shape {tuple(given.shape)}; give one of the image's shape, {self.shape}")
@@ -64,9 +66,10 @@ class Inpaint(Masked):
     """Keeps some pixels: by default a random half."""
 
     axes = ("row", "column")
+    default_fraction = 0.5
 
     def draw(self, generator: torch.Generator) -> Tensor:
-        return (torch.rand(self.shape, generator=generator) < (self.fraction or 0.5)).float()
+        return (torch.rand(self.shape, generator=generator) < self.fraction).float()
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.observed

@@ -25,7 +25,7 @@ class Ridge(Stateful):
     """
 
     def __init__(self, taps: Tensor, slopes: Tensor, hues: Tensor, unit: float = 1.0) -> None:
-        """`hues` is 0 for a filter on brightness, else 1 or 2. `unit` is the intensity, in the user's units, that counts as 1."""
+        """`hues` is 0 for a filter on brightness, else 1 or 2. `unit` is the user's intensity that counts as 1."""
         self.hues, self.unit = hues, unit
         self.theta = torch.cat([taps.flatten(), slopes.log().flatten() / SLOPE_GAIN])
         self._channels = 3 if hues.any() else 1
