@@ -6,9 +6,10 @@ python benchmarks/accuracy.py [ct] [phase] [draws] [operators]
 import sys
 from typing import Any
 
-import langevin_lab as ll
 import numpy as np
 import torch
+
+import langevin_lab as ll
 from common import images, interval_scores, mean, oracle_tv, problem, saved, slices, table
 from langevin_lab.problem import channels_first
 

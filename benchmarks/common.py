@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import langevin_lab as ll
 import numpy as np
 import torch
+
+import langevin_lab as ll
 from langevin_lab.diagnostics import psnr
 from langevin_lab.measurements import make_problem
 from langevin_lab.methods.direct import classical

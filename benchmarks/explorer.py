@@ -18,8 +18,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlencode
 
-import langevin_lab as ll
 from playwright.sync_api import Page, sync_playwright
+
+import langevin_lab as ll
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "explorer.png"
 VISITS = 3

@@ -9,13 +9,14 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-import accuracy
 import imageio.v3 as iio
-import langevin_lab as ll
 import numpy as np
+from scipy import ndimage
+
+import accuracy
+import langevin_lab as ll
 from common import RESULTS, images, interval_scores, problem, saved, slices, table
 from langevin_lab.methods.fast import Fast
-from scipy import ndimage
 
 CT = partial(ll.operators.ParallelBeam, 128)
 

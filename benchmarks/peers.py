@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 import deepinv
-import langevin_lab as ll
 import torch
+from torch import Tensor, nn
+
+import langevin_lab as ll
 from langevin_lab.networks import SkipUNet, initialise
 from langevin_lab.networks.layers import Conv
-from torch import Tensor, nn
 
 
 def physics(case: ll.Problem, device: torch.device) -> deepinv.physics.Physics:

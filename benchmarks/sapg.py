@@ -6,8 +6,9 @@ python benchmarks/sapg.py
 import tempfile
 from typing import Any
 
-import langevin_lab as ll
 import numpy as np
+
+import langevin_lab as ll
 from common import RESULTS, images, interval_scores, mean, oracle_tv, saved, table
 from langevin_lab.measurements import make_problem, settings_image
 from langevin_lab.methods.sapg import MAP_STRENGTH

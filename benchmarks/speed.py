@@ -10,8 +10,9 @@ import tempfile
 import time
 from typing import Any
 
-import langevin_lab as ll
 import torch
+
+import langevin_lab as ll
 from common import RESULTS, images, problem, race, slices, table, timed
 from langevin_lab.hardware import pick_device
 
@@ -87,6 +88,7 @@ def whole() -> None:
 def dip() -> None:
     """deepinv's own generator at its own length. The truth picks its best iteration."""
     import deepinv
+
     import peers
 
     case, scores = problem(slices()[-1], "ct", snr=50), []

@@ -1,9 +1,10 @@
 import os
 from pathlib import Path
 
-import langevin_lab as ll
 import pytest
 from hypothesis import settings
+
+import langevin_lab as ll
 
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

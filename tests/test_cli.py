@@ -4,9 +4,10 @@ import subprocess
 import sys
 import time
 
-import langevin_lab as ll
 import numpy as np
 import pytest
+
+import langevin_lab as ll
 from langevin_lab.cli import main
 
 

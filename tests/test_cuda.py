@@ -1,7 +1,8 @@
-import langevin_lab as ll
 import numpy as np
 import pytest
 import torch
+
+import langevin_lab as ll
 from langevin_lab.registry import METHODS, OPERATORS, SAMPLERS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

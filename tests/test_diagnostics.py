@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+
 from langevin_lab import diagnostics
 from langevin_lab.diagnostics import calibration, convergence
 from langevin_lab.diagnostics.intervals import ErrorModel, correlation_spectrum

@@ -2,16 +2,17 @@ import io
 import json
 
 import imageio.v3 as iio
-import langevin_lab as ll
 import numpy as np
 import pydicom
 import pytest
 import tifffile
 import xarray
-from langevin_lab.io.files import writing
-from langevin_lab.io.images import BUILT_IN
 from PIL import Image
 from pydicom import examples
+
+import langevin_lab as ll
+from langevin_lab.io.files import writing
+from langevin_lab.io.images import BUILT_IN
 
 GREY = np.random.default_rng(0).integers(0, 256, (11, 14), dtype=np.uint8)
 COLOUR = np.dstack([GREY, GREY[::-1], GREY[:, ::-1]])

@@ -3,6 +3,7 @@ import time
 
 import numpy as np
 import pytest
+
 from langevin_lab.errors import InputError
 from langevin_lab.jobs import Job, Jobs
 

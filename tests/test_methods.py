@@ -1,9 +1,10 @@
 """The default, the baselines and the intervals."""
 
-import langevin_lab as ll
 import numpy as np
 import pytest
 import torch
+
+import langevin_lab as ll
 from langevin_lab.methods.primal_dual import PrimalDual
 
 

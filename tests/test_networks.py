@@ -1,9 +1,10 @@
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import interpolate
+
 from langevin_lab.networks import FlatNetwork, SkipUNet, initialise
 from langevin_lab.networks.layers import upsample
-from torch.nn.functional import interpolate
 
 
 def test_the_papers_network_has_its_published_size():

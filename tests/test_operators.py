@@ -1,10 +1,11 @@
-import langevin_lab as ll
 import numpy as np
 import pytest
 import scipy.ndimage
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+
+import langevin_lab as ll
 from langevin_lab.operators import (
     MRI,
     Blur,

@@ -1,11 +1,12 @@
 import math
 
-import langevin_lab as ll
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+
+import langevin_lab as ll
 from langevin_lab.methods.sapg import SAPG
 from langevin_lab.priors.ridge import Ridge
 

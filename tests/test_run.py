@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-import langevin_lab as ll
 import numpy as np
 import pytest
 import torch
-from langevin_lab.registry import SAMPLERS
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
+
+import langevin_lab as ll
+from langevin_lab.registry import SAMPLERS
 
 SMALL = {"preset": "small", "level": 0}
 

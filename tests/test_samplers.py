@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 import torch
+
 from langevin_lab.diagnostics import autocorrelation
 from langevin_lab.samplers import (
     PLD,

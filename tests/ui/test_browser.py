@@ -5,10 +5,11 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import imageio.v3 as iio
-import langevin_lab as ll
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+
+import langevin_lab as ll
 
 ENDLESS = "?size=32&preset=small&iterations=100000&burn_in=5&level=0"
 PLOT = "[...Bokeh.documents[0].all_models].find(model => model.title?.text?.startsWith({!r}))"
@@ -50,10 +51,16 @@ def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
     button(page, "Run").click()
     says(page, r"of 100,000 · sampling · [\d.,]+ a second · .* left")
 
-    drag(page, (450, 640), (600, 720))  # a box on the loss plot
+    right_end = f"{PLOT.format('Loss')}.x_range.end"
+    page.wait_for_function(f"{right_end} > 99000")
+    for _ in range(4):  # a drag is lost if it meets the page while that is still laying itself out
+        advances(page)
+        if page.evaluate(right_end) > 99_000:
+            drag(page, (450, 640), (600, 720))  # a box on the loss plot
+    zoomed = page.evaluate(right_end)
     for _ in range(3):
         advances(page)
-    assert page.evaluate(f"{PLOT.format('Loss')}.x_range.end") < 70_000
+    assert page.evaluate(right_end) == zoomed < 70_000
 
     button(page, "Pause").click()
     says(page, "paused")

@@ -4,9 +4,10 @@ import shlex
 import time
 
 import h5py
-import langevin_lab as ll
 import numpy as np
 import pytest
+
+import langevin_lab as ll
 from langevin_lab.cli import main
 from langevin_lab.errors import InputError
 from langevin_lab.jobs import Jobs

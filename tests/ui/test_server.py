@@ -2,8 +2,9 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
-from langevin_lab.ui.access import HOSTS_VARIABLE, admits
 from playwright.sync_api import expect
+
+from langevin_lab.ui.access import HOSTS_VARIABLE, admits
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """The trainer's logic, with no browser."""
 
-import langevin_lab as ll
 import numpy as np
 import pytest
+
+import langevin_lab as ll
 from langevin_lab.jobs import Jobs
 from langevin_lab.registry import OPERATORS
 from langevin_lab.ui.course import plan
