@@ -81,6 +81,11 @@ class Data:
         return self.y.device
 
     @property
+    def floor(self) -> float:
+        """The least value that the image can have."""
+        return 0.0 if self.nonnegative else -math.inf
+
+    @property
     def likelihood(self) -> Noise:
         assert self.noise is not None, "the noise is estimated before a method starts"
         return self.noise

@@ -1,6 +1,5 @@
 """From errors on practice copies, where the truth is known, to error bars on the real image."""
 
-import math
 from typing import NamedTuple
 
 from torch import Tensor
@@ -46,5 +45,4 @@ def gather(local: Data, real: Case, practice: Case, truths: Tensor) -> dict[str,
 
 
 def model(estimate: Tensor, evidence: dict[str, Tensor], data: Data) -> ErrorModel:
-    floor = 0 if data.nonnegative else -math.inf
-    return ErrorModel(estimate, evidence["scale"], evidence["spectrum"], FREEDOM, floor)
+    return ErrorModel(estimate, evidence["scale"], evidence["spectrum"], FREEDOM, data.floor)

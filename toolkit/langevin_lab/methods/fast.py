@@ -1,6 +1,5 @@
 """The `fast` preset: sample a tiny network that corrects a classical solver, taught by the image's own estimate."""
 
-import math
 from typing import Any, ClassVar
 
 import torch
@@ -64,6 +63,7 @@ class Fast(Sampling):
         self.error = 0.0  # the classical solver's RMS error on the first copies: the unit of the network's output
         self.units = self.next_truths = self.truths = self.measurements = self.clues = self.pool = torch.zeros(0)
         self.sizes = Moments(self.sample)
+        self.offset = torch.zeros_like(self.sample)
         self.evidence: dict[str, Tensor] = {}
 
     @property
@@ -93,7 +93,8 @@ class Fast(Sampling):
         # A sample costs a pass over the whole image, so burn-in looks at few of them.
         if self.iteration > self.burn_in or step % max(8, self.sample.numel() // 4096) == 0:
             image, size = self._correct(self.real.clues, self._local.y, step % 8)
-            self.offer(image[0], self._data.misfit(image[0]))
+            sample = self._settle(image[0])
+            self.offer(sample, self._data.misfit(sample))
             self.sizes.add(size[0], self.sampling & (self.guard.strikes == 0))
         if self._settings.level and (self.done or self.iteration == self.burn_in + 16):
             self._weigh_errors()
@@ -135,7 +136,7 @@ class Fast(Sampling):
         truths = copies(
             image.nan_to_num(0, 0, 0), min(max(COPY_PIXELS // image[0].numel(), 2), 32), self.zooms, generator
         )
-        self.next_truths = truths.clamp_(min=0) if local.nonnegative else truths
+        self.next_truths = truths.clamp_(min=local.floor)
         y = local.likelihood.draw(local.operator.forward(self.next_truths), generator)
         self.practice.begin(local, local.masked(y), (self.plain.weight, self.oriented.weight))
 
@@ -172,7 +173,18 @@ class Fast(Sampling):
         image, local = clues[:, 0] + self.error * correction, self._local
         # The network sees only a neighbourhood, so it can leave a misfit that the data rules out.
         image = image + back_project(local, y - linear(local).forward(image), (self.consistency * self.error) ** 2)
-        return image.clamp(min=0 if local.nonnegative else -math.inf), self.error * log_size.clamp(-8, 8).exp()
+        return image.clamp(min=local.floor), self.error * log_size.clamp(-8, 8).exp()
+
+    def _settle(self, image: Tensor) -> Tensor:
+        """Very clean data takes more than one step to fit, so those steps add up from sample to sample."""
+        local = self._local
+        if self.round == ROUNDS and self.loss > 1.5 * local.sigma**2:
+            for _ in range(2):
+                residual = local.y - linear(local).forward((image + self.offset).clamp(min=local.floor))
+                self.offset += 0.5 * back_project(local, residual, (self.consistency * self.error) ** 2).nan_to_num(
+                    0, 0, 0
+                )
+        return (image + self.offset).clamp(min=local.floor)
 
     def _weigh_errors(self) -> None:
         answers, sizes = self._correct(self.clues, self.measurements, 0)

@@ -83,7 +83,7 @@ class RidgeMAP(Method):
             self.momentum_steps += 1
             ahead = self.x + min(self.momentum_steps / (self.momentum_steps + 3), 0.9) * (self.x - self.before)
             self.before, self.x = self.x, ahead - 0.7 * self.posterior.metric.newton(self.posterior.gradient(ahead))
-        self.show(self.x[0].clamp(min=0 if self._data.nonnegative else -math.inf))
+        self.show(self.x[0].clamp(min=self._data.floor))
 
 
 class RidgeMMSE(Sampling):
@@ -112,7 +112,10 @@ class RidgeMMSE(Sampling):
             return None
         scale = self.std.clamp(min=1e-9)
         some = self.store.kept[:: math.ceil(len(self.store.kept) / 32)]
-        floor = 0 if self._data.nonnegative else -math.inf
         return ErrorModel(
-            self.estimate, T_SCALE * scale, correlation_spectrum((some - self.estimate) / scale), FREEDOM, floor
+            self.estimate,
+            T_SCALE * scale,
+            correlation_spectrum((some - self.estimate) / scale),
+            FREEDOM,
+            self._data.floor,
         )
