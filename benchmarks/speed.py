@@ -3,7 +3,6 @@
 python benchmarks/speed.py [projector] [iteration] [whole] [dip] [ridge]
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,12 +20,16 @@ DEVICE = pick_device("auto")
 
 def command(*arguments: Any) -> tuple[float, float]:
     """The seconds and peak gigabytes of a whole command, start-up included."""
+    # A child starts with its parent's peak memory, so a small launcher stands between.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
         line = [sys.executable, "-m", "langevin_lab", *map(str, arguments), "--out", f"{folder}/out"]
-        _, status, usage = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
-        assert status == 0, line
-        return time.perf_counter() - started, usage.ru_maxrss / 1e6
+        started = time.perf_counter()
+        kilobytes = int(subprocess.check_output([sys.executable, "-c", launcher, *line]))
+        return time.perf_counter() - started, kilobytes / 1e6
 
 
 def projector() -> None:

@@ -36,6 +36,30 @@ def norm(channels: int) -> nn.BatchNorm2d:
     return nn.BatchNorm2d(channels, track_running_stats=False)
 
 
+def read_out(features: Tensor, head: Conv) -> Tensor:
+    """A 1×1 convolution in float32, because bfloat16 has too few digits for pixel values."""
+    assert head.bias is not None
+    pixels = _ReadOut.apply(features.movedim(1, -1).flatten(0, 2), head.weight.flatten(1)) + head.bias
+    return pixels.unflatten(0, (len(features), *features.shape[2:])).movedim(-1, 1)
+
+
+class _ReadOut(torch.autograd.Function):
+    """features·weightᵀ. Only its value needs float32, so its gradients never hold the features in it."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(features, weight)
+        rows = 2048 if features.device.type == "cpu" else len(features)  # what a CPU's cache holds
+        with torch.autocast(features.device.type, enabled=False):
+            return torch.cat([part.float() @ weight.T for part in features.split(rows)])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor]:
+        features, weight = ctx.saved_tensors
+        gradient, weight = gradients[0].to(features.dtype), weight.to(features.dtype)
+        return gradient * weight if len(weight) == 1 else gradient @ weight, (gradient.T @ features).float()
+
+
 def upsample(x: Tensor, size: tuple[int, ...]) -> Tensor:
     """Bilinear interpolation to `size`."""
     if x.device.type == "cpu" and size == (2 * x.shape[2], 2 * x.shape[3]):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from langevin_lab.networks.layers import Conv, block, norm, upsample
+from langevin_lab.networks.layers import Conv, block, norm, read_out, upsample
 
 INPUT_CHANNELS = 32
 
@@ -34,6 +34,4 @@ class SkipUNet(nn.Module):
         self.head = Conv(width, channels, 1)
 
     def forward(self, z: Tensor) -> Tensor:
-        features = self.body(z)
-        with torch.autocast(z.device.type, enabled=False):  # bfloat16 has too few digits for pixel values
-            return self.head(features.float()).sigmoid()
+        return read_out(self.body(z), self.head).sigmoid()

@@ -47,17 +47,21 @@ def _to_torch(matrix: Any) -> Tensor:
         )
 
 
+def _multiply(vectors: Tensor, matrix: Tensor) -> Tensor:
+    matrix = matrix.to(vectors.dtype)
+    with torch.autocast(vectors.device.type, enabled=False):
+        if len(vectors) == 1:
+            return torch.mv(matrix, vectors[0].contiguous())[None]
+        return (matrix @ vectors.T.contiguous()).T.contiguous()
+
+
 class _Product(torch.autograd.Function):
     """A sparse product whose gradient uses the stored transpose."""
 
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
         ctx.matrices = matrix, transpose
-        matrix = matrix.to(vectors.dtype)
-        with torch.autocast(vectors.device.type, enabled=False):
-            if len(vectors) == 1:
-                return torch.mv(matrix, vectors[0].contiguous())[None]
-            return (matrix @ vectors.T.contiguous()).T.contiguous()
+        return _multiply(vectors, matrix)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
@@ -66,4 +70,4 @@ class _Product(torch.autograd.Function):
 
 def product(vectors: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
     """`matrix` times each row of `vectors`, differentiably."""
-    return _Product.apply(vectors, matrix, transpose)
+    return _Product.apply(vectors, matrix, transpose) if vectors.requires_grad else _multiply(vectors, matrix)

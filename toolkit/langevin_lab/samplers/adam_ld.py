@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from langevin_lab.samplers.base import Chain, Target, preconditioner
+from langevin_lab.samplers.base import Chain, Target, preconditioned
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,9 @@ class AdamLD:
         friction = self.friction or min(self.step_size, 1.0)
         gradient = target.gradient(chain.position)
         velocity = chain.buffer("velocity").lerp_(gradient, friction)
-        rate = preconditioner(chain, gradient, self.beta, self.epsilon, debias=True)
-        rate.mul_(self.step_size * chain.schedule)
-        chain.position.addcmul_(rate, velocity / (1 - (1 - friction) ** chain.steps), value=-1)
-        chain.position.addcmul_(rate.mul_(2 * target.temperature).sqrt_(), chain.normal())
+        bias = 1 - (1 - friction) ** chain.steps  # v̂ = v / bias
+        rate = preconditioned(
+            self.step_size * chain.schedule / bias, chain, gradient, self.beta, self.epsilon, debias=True
+        )
+        chain.position.addcmul_(rate, velocity, value=-1)
+        chain.position.addcmul_(rate.mul_(2 * target.temperature * bias).sqrt_(), chain.normal())

@@ -48,8 +48,10 @@ class Sampler(Protocol):
         """Move `chain.position` in place."""
 
 
-def preconditioner(chain: Chain, gradient: Tensor, beta: float, epsilon: float, *, debias: bool) -> Tensor:
-    """G = 1/(√m + ε), after the update m ← βm + (1 − β)g². Debiasing divides m by 1 − βᵗ."""
-    square = chain.buffer("square").mul_(beta).addcmul_(gradient, gradient, value=1 - beta)
-    root = (square / (1 - beta**chain.steps)).sqrt_() if debias else square.sqrt()
-    return root.add_(epsilon).reciprocal_()
+def preconditioned(
+    rate: Tensor, chain: Chain, gradient: Tensor, beta: float, epsilon: float, *, debias: bool
+) -> Tensor:
+    """rate·G with G = 1/(√m + ε), after the update m ← βm + (1 − β)g². Debiasing divides m by 1 − βᵗ."""
+    root = chain.buffer("square").mul_(beta).addcmul_(gradient, gradient, value=1 - beta).sqrt()
+    bias = (1 - beta**chain.steps).sqrt() if debias else 1.0  # kept among the scalars, to spare a pass over the weights
+    return torch.div(rate * bias, root.add_(epsilon * bias), out=root)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from langevin_lab.samplers.base import Chain, Target, preconditioner
+from langevin_lab.samplers.base import Chain, Target, preconditioned
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,6 @@ class PLD:
 
     def step(self, chain: Chain, target: Target) -> None:
         gradient = target.gradient(chain.position)
-        rate = preconditioner(chain, gradient, self.beta, self.epsilon, debias=False)
-        rate.mul_(self.step_size * chain.schedule)
+        rate = preconditioned(self.step_size * chain.schedule, chain, gradient, self.beta, self.epsilon, debias=False)
         chain.position.addcmul_(rate, gradient, value=-1)
         chain.position.addcmul_(rate.mul_(2 * target.temperature).sqrt_(), chain.normal())
