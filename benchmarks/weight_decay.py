@@ -1,53 +1,35 @@
-"""`--weight-decay auto` in preset `small`, against four fixed values: phase retrieval at 128².
+"""`--weight-decay auto` in preset `small`, against fixed values: phase retrieval at 128².
 
-python benchmarks/weight_decay.py
+python benchmarks/weight_decay.py [cameraman] [peppers]
 """
 
-import math
-from pathlib import Path
+import sys
 from typing import Any
 
 import langevin_lab as ll
 from common import images, problem, saved, table
 
-FIXED = (1e-3, 1e-4, 1e-5, 1e-6)
+FIXED = (1e-6, 1e-5, 1e-4, 1e-3)
 
 
-def run(file: Path, snr: int, decay: float | str) -> dict[str, Any]:
-    def measure() -> dict[str, Any]:
-        result = ll.reconstruct(problem(file, "phase", size=128, snr=snr), preset="small", level=0, weight_decay=decay)
-        return {"psnr": result.final_psnr, "decay": result.weight_decay}
+def row(name: str, snr: int) -> list[Any]:
+    case = problem(next(f for f in images("phase/natural") if f.stem == name), "phase", size=128, snr=snr)
 
-    return saved("weight_decay", f"{file.stem} {snr} {decay}", measure)
+    def score(decay: float) -> float:
+        def measure() -> dict[str, Any]:
+            return {"psnr": ll.reconstruct(case, preset="small", level=0, weight_decay=decay).final_psnr}
 
+        return saved("weight_decay", f"{name} {snr} {decay}", measure)["psnr"]
 
-def climb(file: Path, snr: int, start: float) -> dict[float, float]:
-    """PSNR has one peak in λ, so this walks from the two values round `start` until the peak is enclosed."""
-    tried = sorted(FIXED, key=lambda decay: abs(math.log(decay / start)))[:2]
-    while True:
-        found = {decay: run(file, snr, decay)["psnr"] for decay in tried}
-        best = FIXED.index(max(found, key=found.__getitem__))
-        missing = [decay for decay in FIXED[max(best - 1, 0) : best + 2] if decay not in found]
-        if not missing or run(file, snr, "auto")["psnr"] > found[FIXED[best]]:
-            return found
-        tried += missing
+    chosen, fixed = ll.iterate(case, preset="small", level=0).method.facts()["weight_decay"], []
+    for decay in FIXED:  # PSNR has one peak in λ, so values past a fall are not run
+        fixed.append(score(decay))
+        if fixed[-1] < max(fixed):
+            break
+    gap = score(chosen) - max(fixed)
+    return [name, snr, *fixed, *[""] * (len(FIXED) - len(fixed)), f"{chosen:.0e}", f"{gap:+.2f}"]
 
 
 if __name__ == "__main__":
-    rows = []
-    for file in (images("phase/natural")[2], images("phase/natural")[4]):
-        for snr in (10, 15, 20):
-            auto = run(file, snr, "auto")
-            fixed = climb(file, snr, auto["decay"])
-            gap = auto["psnr"] - max(fixed.values())
-            rows.append(
-                [
-                    file.stem,
-                    snr,
-                    *(fixed.get(d, "") for d in FIXED),
-                    auto["psnr"],
-                    f"{auto['decay']:.1e}",
-                    f"{gap:+.2f}",
-                ]
-            )
-    table(["image", "SNR", *(f"{decay:.0e}" for decay in FIXED), "auto", "its λ", "auto − best"], rows)
+    rows = [row(name, snr) for name in sys.argv[1:] or ("cameraman", "peppers") for snr in (10, 15, 20)]
+    table(["image", "SNR", *(f"{decay:.0e}" for decay in FIXED), "auto's λ", "auto − best"], rows)

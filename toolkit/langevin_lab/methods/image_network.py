@@ -69,4 +69,4 @@ class Design:
 
 
 PAPER = Design(width=128, levels=5, decay_constant=14.0, published=True)
-SMALL = Design(width=32, levels=4, decay_constant=4.0, published=False)
+SMALL = Design(width=32, levels=4, decay_constant=0.01, published=False)

@@ -8,6 +8,7 @@ from torch import Tensor
 from langevin_lab.methods.base import Method, Task
 from langevin_lab.methods.direct import classical
 from langevin_lab.methods.primal_dual import PrimalDual, linear, usual_steps, usual_weight
+from langevin_lab.operators import LinearOperator
 from langevin_lab.problem import Data
 from langevin_lab.settings import Settings
 from langevin_lab.streams import normal_like, stream
@@ -94,7 +95,9 @@ class TotalVariation(Method):
     """Minimises ½‖Φx − y‖² + w·TV(x)."""
 
     def __init__(self, data: Data, settings: Settings) -> None:
-        self.search = WeightSearch(data, (2, 2, 1.5, 1.3), settings.seed, oriented=False)
+        # A non-linear operator is linearised once a round, and the first rounds' risks still hold that error.
+        spacings = (2, 2, 1.5, 1.3) if isinstance(data.operator, LinearOperator) else (2, 2, 1.5, 1.5, 1.5, 1.5, 1.3)
+        self.search = WeightSearch(data, spacings, settings.seed, oriented=False)
         super().__init__(data, settings, self.search.iterations + 3 * usual_steps(self.search.local))
 
     def advance(self) -> None:
