@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 import secrets
 import threading
 import time
@@ -9,9 +10,12 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import torch
+
 from langevin_lab.errors import InputError
 
 log = logging.getLogger(__name__)
+THREADS = max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) - 1))  # for each worker
 ACTIVE = ("queued", "running", "paused")
 
 
@@ -198,6 +202,9 @@ class Jobs:
             return list(self._queue)
 
     def _serve(self) -> None:
+        # Torch's threads wait for each other at every operation, so one that shares a core with the server or the
+        # browser slows a run several times over.
+        torch.set_num_threads(THREADS)
         while team := self._next_team():
             while any(job.active for job in team):
                 for job in team:
