@@ -14,7 +14,7 @@ from langevin_lab.problem import Data
 from langevin_lab.samplers import Chain, Sampler
 from langevin_lab.streams import normal_like, stream
 
-BACKGROUND = 0.05  # of the mean count; it bounds the Poisson likelihood's curvature in the dark
+BACKGROUND = 0.05  # of the mean count, and at least one count; it bounds the Poisson likelihood's curvature in the dark
 
 
 class Likelihood:
@@ -24,7 +24,7 @@ class Likelihood:
         self.data = data
         self.poisson = data.noise if isinstance(data.noise, Poisson) else None
         variance = max(data.sigma, 1e-3 * data.rms, 1e-6) ** 2  # a chain cannot move under an exact constraint
-        self.least_variance = variance * (BACKGROUND if self.poisson else 1)
+        self.least_variance = max(BACKGROUND * variance, self.poisson.photons**-2) if self.poisson else variance
         flat = torch.full(data.shape, 0.5, device=data.device)
         self.curvature = _normal_spectrum(linear(data.linearised(flat))) / self.least_variance
         self.transform = CosineTransform(data.shape, data.device)

@@ -90,6 +90,7 @@ class RidgeMMSE(Sampling):
     """The mean of a Langevin chain on the pixels. Its spread is a posterior's, so it gives its own intervals."""
 
     takes_prior = True
+    can_saturate = False
 
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None, chain: int = 0) -> None:
         super().__init__(data, settings, *((1500, 100) if prior else (1800, 400)))

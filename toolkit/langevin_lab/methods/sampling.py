@@ -21,6 +21,7 @@ class Sampling(Method):
     """A method whose estimate is the mean of its samples after burn-in."""
 
     estimator = "mmse"
+    can_saturate = True  # a network can get stuck on an image that fits worse than a flat one
     sampler_defaults: ClassVar[dict[str, float]] = {}  # for settings that the user leaves open
     spread: ClassVar[dict[str, str]] = {
         "long_name": "posterior std",
@@ -41,7 +42,10 @@ class Sampling(Method):
         capacity = max(min(STORE_SAMPLES, STORE_VALUES // self.sample.numel()), settings.keep_samples, 8)
         self.moments = Moments(self.sample)
         self.store = Store(self.sample, capacity, self.iterations - self.burn_in)
-        self.guard = Guard(_flat_misfit(data), max(1e-5 * data.rms**2, 2 * data.sigma**2, 1e-30))
+        self.guard = Guard(
+            _flat_misfit(data) if self.can_saturate else self.loss + torch.inf,
+            max(1e-5 * data.rms**2, 2 * data.sigma**2, 1e-30),
+        )
         self.sampling = torch.tensor(False, device=data.device)
         self.offered = torch.zeros((), dtype=torch.int64, device=data.device)
 
