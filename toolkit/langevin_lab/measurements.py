@@ -18,11 +18,11 @@ from langevin_lab.registry import OPERATORS
 from langevin_lab.settings import FILE_SETTINGS, NOISE_SETTINGS, Settings
 
 
-def make_operator(settings: Settings, shape: tuple[int, int], arrays: Mapping[str, Any] | None = None) -> Operator:
-    """The operator that `settings` name, for images of `shape`. `arrays` are its masks and the like."""
+def make_operator(settings: Settings, shape: tuple[int, int], known: Mapping[str, Any] | None = None) -> Operator:
+    """The operator that `settings` name, for images of `shape`. `known` options, such as masks, come before theirs."""
     entry = OPERATORS[settings.operator]
-    options = settings.given(entry.settings)
-    options |= arrays or {name: load_array(options[name]) for name in FILE_SETTINGS if name in options}
+    options = settings.given(entry.settings) | dict(known or {})
+    options |= {name: load_array(options[name]) for name in FILE_SETTINGS if isinstance(options.get(name), str)}
     if entry.random:
         options["seed"] = settings.measurement_seed
     return entry.load()(shape, **options)
@@ -114,9 +114,7 @@ class Measurements:
                 raise InputError(
                     f"{self.files[0].name} has {options[clash]} {clash}, but {given[clash]} are given; match them"
                 )
-            options = self.settings.given(entry.settings) | options
-            files = {name: load_array(options[name]) for name in FILE_SETTINGS if name in options}
-            self.operator = entry.load()(shape, **options | files)
+            self.operator = make_operator(self.settings, shape, options)
         self.stack = first if self._is_stack(first) and len(self.files) == 1 else None
 
     def __len__(self) -> int:

@@ -17,7 +17,7 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """The truth is `centre` + `scale` × u. Each pixel of u follows Student's t, and u has the power `spectrum`.
+    """The truth is `centre` + `scale` × u. Each pixel of u follows Student's t. `spectrum` gives the correlation.
 
     `centre` and `scale` are (channel, row, column). `spectrum` is on the grid of `rfft2`, for the channels' mean.
     """
