@@ -116,6 +116,7 @@ class Measurements:
                 )
             self.operator = make_operator(self.settings, shape, options)
         self.stack = first if self._is_stack(first) and len(self.files) == 1 else None
+        self.many = os.path.isdir(source) or self.stack is not None
 
     def __len__(self) -> int:
         return len(self.files if self.stack is None else self.stack)

@@ -33,6 +33,7 @@ class Problem:
     truth: Any = None
     peak: float | None = None
     origin: dict[str, Any] = field(default_factory=dict, repr=False)  # the settings that simulated it
+    facts: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON scalars: what reading the file found
 
     def __post_init__(self) -> None:
         vars(self).update(Settings.of(**self.noise_settings()).given(NOISE_SETTINGS))

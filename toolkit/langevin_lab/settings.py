@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
@@ -15,12 +16,24 @@ MAX_SIDE = 4096  # pixels
 MAX_VIEWS = 10_000
 MAX_ITERATIONS = 10_000_000
 NOISE_SETTINGS = ("snr", "sigma", "photons")
-FILE_SETTINGS = ("psf", "mask", "prior")  # paths, which a browser may never give
+FILE_SETTINGS = ("psf", "mask", "prior", "angles", "flats", "darks")  # paths, which a browser may never give
 OPEN = (False, False)
+_WORDS = {  # settings that take a word or a number, and what they expect
+    "device": "text",
+    "weight_decay": "auto, or a number that is 0 or more",
+    "center": "auto, or a bin's number",
+    "slice": "a whole number from 0, a range such as 100:200 or 100:200:10, or all",
+}
 
 
 def _choice(table: Iterable[str], default: str, doc: str) -> Any:
     return Field(default=default, parameter=param.Selector, objects=list(table), doc=doc)
+
+
+def _slices(text: str) -> int | str:
+    if not re.fullmatch(r"all|\d+|\d*:\d*(:[1-9]\d*)?", text, re.ASCII):
+        raise ValueError
+    return int(text) if text.isdigit() else text
 
 
 class Settings(param.Model):
@@ -49,6 +62,41 @@ class Settings(param.Model):
         doc="Inpainting and MRI: the share that is measured; by default 0.5 and 0.25.",
     )
     mask: str | None = Field(default=None, doc="Phase retrieval, inpainting and MRI: a file with your own masks.")
+
+    array: str | None = Field(
+        default=None, doc="The name of the measurement's array, in an NPZ, MATLAB or HDF5 file that holds several."
+    )
+    slice: int | str | None = Field(
+        default=None, doc="A slice counted from 0, a range such as 100:200, or all. A raw scan's default is the middle."
+    )
+    angles: str | None = Field(default=None, doc="CT: a file with one angle a view. The scan's own come by default.")
+    angle_range: float | None = Field(
+        default=None, bounds=(-3600, 3600), doc="CT: the arc of evenly spaced views, in degrees; by default 180."
+    )
+    angle_unit: Literal["auto", "degrees", "radians"] = Field(
+        default="auto", doc="CT: the unit of the angles; auto takes it from the file, or else degrees."
+    )
+    center: float | Literal["auto"] = Field(
+        default="auto", doc="CT: the bin of the rotation axis, counted from 0, or auto to find it."
+    )
+    every: int = Field(default=1, bounds=(1, MAX_VIEWS), doc="CT: keep each K-th view.")
+    data: Literal["auto", "transmission", "attenuation"] = Field(
+        default="auto", doc="CT: whether the file holds the light that got through, or line integrals."
+    )
+    flats: str | None = Field(default=None, doc="CT: a file or folder of open-beam frames.")
+    darks: str | None = Field(default=None, doc="CT: a file or folder of frames with the beam off.")
+    stripes: Literal["auto", "keep"] = Field(
+        default="auto", doc="CT: auto levels stripes and leaves out faulty bins; keep takes every bin as it is."
+    )
+    bin_width: float | None = Field(
+        default=None, bounds=(0, 10**6), inclusive_bounds=OPEN, doc="CT: the detector's pitch, in mm."
+    )
+    source_distance: float | None = Field(
+        default=None, bounds=(0, 10**9), inclusive_bounds=OPEN, doc="Fan beam: from the source to the axis, in mm."
+    )
+    detector_distance: float | None = Field(
+        default=None, bounds=(0, 10**9), doc="Fan beam: from the axis to the detector, in mm."
+    )
 
     snr: float | None = Field(
         default=None, bounds=(-20, None), label="SNR", doc="Signal-to-noise ratio in dB; inf for no noise."
@@ -141,13 +189,17 @@ class Settings(param.Model):
             value = os.fspath(value)
         if name == "snr" and value == "inf":
             value = math.inf
-        if isinstance(value, str) and (isinstance(field, param.Selector) or name in ("device", "weight_decay")):
+        if isinstance(value, str) and (isinstance(field, param.Selector) or name in _WORDS):
             value = value.strip().lower()
         if name == "method" and isinstance(value, str) and ":" not in value:
             value = value.strip().lower().replace("_", "-")
         try:
             if name == "weight_decay" and value != "auto" and not 0 <= (value := float(value)) < math.inf:
                 raise ValueError
+            if name == "center" and value != "auto" and not math.isfinite(value := float(value)):
+                raise ValueError
+            if name == "slice" and value is not None:
+                value = _slices(str(value))
             if isinstance(value, float) and math.isnan(value):
                 raise ValueError
             setattr(self, name, value)
@@ -169,6 +221,10 @@ class Settings(param.Model):
 GROUPS = {
     "Image": ("size", "crop"),
     "Operator": ("operator", *dict.fromkeys(name for entry in OPERATORS.values() for name in entry.settings)),
+    "Scan": (
+        *("array", "slice", "angles", "angle_range", "angle_unit", "center", "every", "data", "flats", "darks"),
+        *("stripes", "bin_width", "source_distance", "detector_distance"),
+    ),
     "Noise": (*NOISE_SETTINGS, "seed", "noise_seed"),
     "Method": (
         "method",
@@ -185,8 +241,8 @@ GROUPS = {
 
 
 def _expected(field: param.Parameter) -> str:
-    if field.name == "weight_decay":
-        return "auto, or a number that is 0 or more"
+    if field.name in _WORDS:
+        return _WORDS[field.name]
     if isinstance(field, param.Selector):
         return f"one of {', '.join(field.objects)}"
     if not isinstance(field, param.Number) or field.bounds is None:
