@@ -11,7 +11,7 @@ from torch import nn
 from langevin_lab.errors import InputError
 from langevin_lab.io.files import PathLike, check_output, reading
 from langevin_lab.io.result import Result
-from langevin_lab.io.tensors import Prior, load_prior
+from langevin_lab.io.tensors import AnyPrior, load_prior
 from langevin_lab.measurements import Measurements, make_problem
 from langevin_lab.problem import Problem
 from langevin_lab.registry import SAMPLERS
@@ -26,7 +26,7 @@ def iterate(
     method: Any = "adam-ld",
     *,
     network: nn.Module | None = None,
-    prior: Prior | PathLike | None = None,
+    prior: AnyPrior | PathLike | None = None,
     **settings: Any,
 ) -> Run:
     """Start a run whose loop the caller owns. It yields an `Update` a step, and has `result()`.
@@ -40,14 +40,13 @@ def iterate(
         method = f"{kind.__module__}:{kind.__qualname__}"
     if network is not None:
         settings.setdefault("preset", "small")
-    chosen = Settings.of(method=method, prior=None if isinstance(prior, Prior) else prior, **settings)
-    if prior is not None and not isinstance(prior, Prior):
+    chosen = Settings.of(method=method, prior=None if isinstance(prior, AnyPrior) else prior, **settings)
+    if prior is not None and not isinstance(prior, AnyPrior):
         prior = load_prior(prior)
     if ":" in method:
         sampler = _own_sampler(sampler or _load_class(method), chosen)
     problem = make_problem(chosen) if problem is None else _with_noise(problem, chosen)
-    ridge = None if prior is None else prior.for_map if chosen.method == "ridge-map" else prior.ridge
-    return Run(problem, chosen, sampler, network, ridge)
+    return Run(problem, chosen, sampler, network, None if prior is None else prior.for_method(chosen.method))
 
 
 def reconstruct(problem: Problem | None = None, method: Any = "adam-ld", **settings: Any) -> Result:
@@ -57,6 +56,7 @@ def reconstruct(problem: Problem | None = None, method: Any = "adam-ld", **setti
 
 def iterate_training(
     measurements: PathLike | Sequence[Problem],
+    method: str = "ridge",
     *,
     truths: Any = None,
     checkpoint: PathLike | None = None,
@@ -64,25 +64,29 @@ def iterate_training(
 ) -> Training:
     """Start learning a regulariser from a folder or stack of measurements, or from problems. The caller owns the loop.
 
+    `method` is ridge, or a baseline's network: ei or denoiser.
     `truths`, a folder or a list of clean images, trains the supervised baseline instead.
     `checkpoint` names a file that is rewritten every few seconds, for `resume`.
     """
     if isinstance(measurements, str | os.PathLike):
         source = Measurements(measurements, settings)
         training = Training(
-            source, source.settings, TruthFolder(truths, source) if isinstance(truths, str | os.PathLike) else truths
+            source,
+            source.settings,
+            TruthFolder(truths, source) if isinstance(truths, str | os.PathLike) else truths,
+            method,
         )
     else:
         chosen = Settings.of(**settings)
-        training = Training([_with_noise(problem, chosen) for problem in measurements], chosen, truths)
+        training = Training([_with_noise(problem, chosen) for problem in measurements], chosen, truths, method)
     if checkpoint is not None:
         training.checkpoint = partial(training.save_checkpoint, check_output(checkpoint, overwrite=False))
     return training
 
 
-def train(measurements: PathLike | Sequence[Problem], **settings: Any) -> Prior:
+def train(measurements: PathLike | Sequence[Problem], method: str = "ridge", **settings: Any) -> AnyPrior:
     """Learn a regulariser. The arguments are those of `iterate_training`."""
-    return iterate_training(measurements, **settings).finish()
+    return iterate_training(measurements, method, **settings).finish()
 
 
 def resume(checkpoint: PathLike) -> Training:

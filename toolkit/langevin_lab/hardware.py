@@ -31,6 +31,11 @@ def uses_bfloat16(precision: str, device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def is_ours(part: object) -> bool:
+    """Users' code may ask the device for values, which a capture forbids."""
+    return type(part).__module__.startswith("langevin_lab.")
+
+
 class Graphed:
     """Calls `step`; on CUDA, replays it from a graph after a few eager calls.
 

@@ -15,6 +15,7 @@ class Entry:
     operators: tuple[str, ...] = ()  # for a method: the only operators it suits; empty for all
     random: bool = False  # for an operator: it takes `seed`, for its masks
     colour: bool = False  # for an operator: a colour image is measured in colour, not turned grey
+    model: str = ""  # for a method: the entry of `MODELS` that its prior holds
 
     def load(self) -> Any:
         module, name = self.path.split(":")
@@ -43,9 +44,13 @@ SAMPLERS = {
 # What every sampler takes, beside its own settings.
 CHAIN_SETTINGS = ("preset", "weight_decay", "iterations", "burn_in")
 
+LINEAR = ("ct", "blur", "denoise", "inpaint", "mri")
+
 METHODS = {
-    "ridge-map": Entry("Ridge prior: MAP", "methods.ridge:RidgeMAP", ("prior", "iterations")),
-    "ridge-mmse": Entry("Ridge prior: MMSE", "methods.ridge:RidgeMMSE", ("prior", "iterations", "burn_in")),
+    "ridge-map": Entry("Ridge prior: MAP", "methods.ridge:RidgeMAP", ("prior", "iterations"), model="ridge"),
+    "ridge-mmse": Entry(
+        "Ridge prior: MMSE", "methods.ridge:RidgeMMSE", ("prior", "iterations", "burn_in"), model="ridge"
+    ),
     "fbp": Entry("Filtered back-projection", "methods.direct:Direct", operators=("ct",)),
     "tv": Entry("Total variation", "methods.tv:TotalVariation"),
     "wf": Entry("Wirtinger flow", "methods.descent:PixelDescent", ("iterations",)),
@@ -53,6 +58,19 @@ METHODS = {
     "adam": Entry(
         "Adam with weight decay", "methods.dip:DecayedAdam", ("preset", "weight_decay", "iterations", "step_size")
     ),
+    "sbnn": Entry(
+        "Variational weights (SBNN)", "methods.sbnn:SBNN", ("preset", "weight_decay", "iterations", "step_size")
+    ),
+    "ei": Entry("Equivariant imaging", "methods.restoring:Equivariant", ("prior", "iterations"), LINEAR, model="ei"),
+    "prdeep": Entry("prDeep", "methods.restoring:PrDeep", ("prior", "iterations"), model="denoiser"),
+    "prgamp": Entry("prGAMP", "methods.restoring:PrGAMP", ("prior", "iterations"), ("phase",), model="denoiser"),
+}
+
+# What `train` can learn. Each is a `Learner`, built as (data, frames, iterations, seed, truths).
+MODELS = {
+    "ridge": Entry("Convex ridge regulariser", "methods.sapg:ridge_trainer"),
+    "ei": Entry("Equivariant imaging", "methods.restorer_training:EquivariantImaging", operators=LINEAR),
+    "denoiser": Entry("Denoiser", "methods.restorer_training:Denoiser"),
 }
 
 PRESETS = {

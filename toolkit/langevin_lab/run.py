@@ -15,6 +15,7 @@ from langevin_lab.io.result import Result
 from langevin_lab.loop import Loop
 from langevin_lab.methods.base import Method
 from langevin_lab.methods.build import build
+from langevin_lab.priors.restorer import Restorer
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Problem, channels_first, channels_last
 from langevin_lab.samplers import Sampler
@@ -60,7 +61,7 @@ class Run(Loop[Method, Update]):
         settings: Settings,
         sampler: Sampler | None = None,
         network: nn.Module | None = None,
-        prior: Ridge | None = None,
+        prior: Ridge | Restorer | None = None,
     ) -> None:
         started, device = time.perf_counter(), pick_device(settings.device)
         self.problem, self.settings = problem, settings

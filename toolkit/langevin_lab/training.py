@@ -1,4 +1,4 @@
-"""Learning a regulariser from a folder of measurements, on the one loop."""
+"""Learning a regulariser, or a baseline's network, from a folder of measurements, on the one loop."""
 
 import os
 import time
@@ -17,22 +17,21 @@ from langevin_lab.io import tensors
 from langevin_lab.io.arrays import list_files
 from langevin_lab.io.files import PathLike, write
 from langevin_lab.io.images import SUFFIXES
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior, NetworkPrior, Prior
 from langevin_lab.loop import Loop
 from langevin_lab.measurements import Measurements, make_operator, settings_image
-from langevin_lab.methods.sapg import SAPG, TunedSAPG
+from langevin_lab.methods.build import check_operator
+from langevin_lab.methods.learner import Learner
+from langevin_lab.methods.restorer_training import RestorerTrainer
 from langevin_lab.methods.survey import survey
 from langevin_lab.methods.trainer import Trainer
-from langevin_lab.methods.unrolled import Supervised
 from langevin_lab.noise import Gaussian
-from langevin_lab.operators import LinearOperator
-from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data, Problem, channels_first
-from langevin_lab.registry import OPERATORS
+from langevin_lab.registry import MODELS, OPERATORS
 from langevin_lab.settings import Settings
 
-ITERATIONS, SUPERVISED_ITERATIONS = 900, 250
-POOL_PIXELS = 300_000  # in all the frames that have a chain; more would only slow each one's turn
+RIDGE_POOL = 64, 300_000  # the most frames, and pixels; each frame has a chain, and more would only slow its turn
+NETWORK_POOL = 256, 4_000_000
 TILE = 128  # frames past twice this side are cut into tiles, where the operator allows
 SURVEYED = 4  # frames that set the scale and, if it is not given, the noise
 
@@ -58,26 +57,25 @@ class Progress:
         return f"fit {self.fit:.2f}" + (f", balance {self.balance:.2f}" if self.balance else "")
 
 
-class Training(Loop[Trainer, Progress]):
+class Training(Loop[Learner, Progress]):
     """A trainer at work. Iterate over it, and call `prior()` at any time. It never reads a problem's truth."""
 
-    def __init__(self, problems: Sequence[Problem] | Measurements, settings: Settings, truths: Any = None) -> None:
+    def __init__(
+        self, problems: Sequence[Problem] | Measurements, settings: Settings, truths: Any = None, model: str = "ridge"
+    ) -> None:
         """`truths`, one image for each problem, makes it the supervised baseline."""
         started, device = time.perf_counter(), pick_device(settings.device)
-        self.settings = settings
-        self._problems, self._truths = _pool(problems, truths)
+        if model not in MODELS:
+            raise InputError(f"the method to train is {model!r}; give one of {', '.join(MODELS)}")
+        self.settings, self.model = settings, model
+        self._problems, self._truths = _pool(problems, truths, *(RIDGE_POOL if model == "ridge" else NETWORK_POOL))
         with torch.no_grad():
             self.data, frames = _common_scale([problem.data(device) for problem in self._problems])
-            prior = Ridge.initial(len(self.data.y), self.data.unit, device)
-            trainer: Trainer
-            if truths is None:
-                kind = TunedSAPG if isinstance(self.data.operator, LinearOperator) else SAPG
-                trainer = kind(self.data, frames, prior, settings.iterations or ITERATIONS, settings.seed)
-            else:
-                clean = torch.stack([channels_first(truth, 2) for truth in self._truths]).to(device) / self.data.unit
-                trainer = Supervised(
-                    self.data, frames, prior, settings.iterations or SUPERVISED_ITERATIONS, settings.seed, clean
-                )
+            check_operator(model, MODELS[model], self.data.operator)
+            clean = [channels_first(truth, 2).to(device) / self.data.unit for truth in self._truths]
+            trainer = MODELS[model].load()(
+                self.data, frames, settings.iterations, settings.seed, torch.stack(clean) if clean else None
+            )
         super().__init__(trainer, device, ("fit", "balance"), started)
 
     def record(self) -> dict[str, Tensor]:
@@ -87,9 +85,9 @@ class Training(Loop[Trainer, Progress]):
     def update(self) -> Progress:
         return Progress(self.iteration, self.iterations, self)
 
-    def prior(self) -> Prior:
+    def prior(self) -> AnyPrior:
         facts = {
-            "model": "ridge",
+            "model": self.model,
             "supervised": bool(self._truths),
             "status": self.status,
             "iterations": self.iteration,
@@ -98,13 +96,16 @@ class Training(Loop[Trainer, Progress]):
             "noise_sigma": self.data.sigma * self.data.unit,
             "settings": self.settings.changed(),
         }
+        if isinstance(self.method, RestorerTrainer):
+            return NetworkPrior(self.method.restorer.to(torch.device("cpu")), facts)
+        assert isinstance(self.method, Trainer)
         ridge, for_map = (
             each.weighted(1).to(torch.device("cpu"), each.channels)
             for each in (self.method.prior, self.method.for_map())
         )
         return Prior(ridge, for_map, facts)
 
-    def finish(self) -> Prior:
+    def finish(self) -> AnyPrior:
         self.exhaust()
         if self.status == "diverged":
             raise InputError(f"training diverged: {self.advice}")
@@ -122,6 +123,7 @@ class Training(Loop[Trainer, Progress]):
             "settings": self.settings.changed() | operator_settings(first.operator),
             "shape": first.operator.shape,
             "noises": [problem.noise_settings() | {"peak": problem.peak} for problem in self._problems],
+            "model": self.model,
             "threads": torch.get_num_threads(),
         }
         if facts["settings"]["operator"] not in OPERATORS:
@@ -139,7 +141,7 @@ class Training(Loop[Trainer, Progress]):
         settings = Settings.of(**facts["settings"])
         operator = make_operator(settings, tuple(facts["shape"]), under("operator."))
         problems = [Problem(operator, y, **noise) for y, noise in zip(held["frames"], facts["noises"], strict=True)]
-        training = cls(problems, settings, held.get("truths"))
+        training = cls(problems, settings, held.get("truths"), facts["model"])
         training.restore(under("state."), training.device)
         return training
 
@@ -159,7 +161,9 @@ class TruthFolder:
         return settings_image(self.measurements.settings, self.files[name], colour=colour)
 
 
-def _pool(problems: Sequence[Problem] | Measurements, truths: Any) -> tuple[list[Problem], list[Tensor]]:
+def _pool(
+    problems: Sequence[Problem] | Measurements, truths: Any, frames: int, pixels: int
+) -> tuple[list[Problem], list[Tensor]]:
     """An even spread of the frames, or of tiles of them, that fits the budget. The others are never read."""
     if not len(problems):
         raise InputError("there are no measurements; give at least one")
@@ -167,9 +171,11 @@ def _pool(problems: Sequence[Problem] | Measurements, truths: Any) -> tuple[list
     whole = first.operator
     tile = whole.tile((min(TILE, whole.shape[0]), min(TILE, whole.shape[1]))) if max(whole.shape) > 2 * TILE else None
     operator = tile or whole
-    room = max(POOL_PIXELS // (operator.shape[0] * operator.shape[1]), 1)
+    room = max(pixels // (operator.shape[0] * operator.shape[1]), 1)
     picks = (
-        np.linspace(0, len(problems) - 1, min(room, 64) if tile else min(room, 64, len(problems))).round().astype(int)
+        np.linspace(0, len(problems) - 1, min(room, frames) if tile else min(room, frames, len(problems)))
+        .round()
+        .astype(int)
     )
     pool, clean = [], []
     for turn, index in enumerate(picks.tolist()):

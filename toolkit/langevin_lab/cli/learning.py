@@ -2,13 +2,14 @@
 
 import functools
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from langevin_lab.cli.base import Out, Overwrite, command, exit_status, follow
 from langevin_lab.errors import InputError
 from langevin_lab.io.files import check_output, checkpoint_path
+from langevin_lab.registry import MODELS
 
 if TYPE_CHECKING:
     from langevin_lab.training import Training
@@ -28,13 +29,13 @@ def simulate(
     return 0
 
 
-@command("Image", "Operator", "Noise", "Training", "Machine")
+@command("Image", "Operator", "Scan", "Noise", "Training", "Machine")
 def train(
-    folder: Annotated[Path, Parameter(help="A folder of NPY measurements, or one stack of them.")],
+    folder: Annotated[Path, Parameter(help="A folder of measurements, or one stack of them.")],
     /,
     *,
     out: Out,
-    method: Annotated[Literal["ridge"], Parameter(help="The model to learn.")] = "ridge",
+    method: Annotated[str, Parameter(help=f"The model to learn. One of {', '.join(MODELS)}.")] = "ridge",
     truths: Annotated[Path | None, Parameter(help="A folder of clean images, for the supervised baseline.")] = None,
     overwrite: Overwrite = False,
     **settings: Any,
@@ -47,7 +48,7 @@ def train(
         )
     from langevin_lab.api import iterate_training
 
-    training = iterate_training(folder, truths=truths, **settings)
+    training = iterate_training(folder, method.strip().lower(), truths=truths, **settings)
     training.checkpoint = functools.partial(training.save_checkpoint, checkpoint)
     return complete_training(training, out)
 

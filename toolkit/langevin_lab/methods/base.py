@@ -48,7 +48,6 @@ class Method(Task):
     estimator = "map"
     bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
     needs_noise = True
-    takes_prior = False
 
     def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
         self._data, self._settings = data, settings

@@ -9,9 +9,11 @@ from langevin_lab.methods.base import Method
 from langevin_lab.methods.chains import Chains
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.survey import survey
+from langevin_lab.operators import Operator
+from langevin_lab.priors.restorer import Restorer
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data
-from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
+from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS, Entry
 from langevin_lab.samplers import Sampler
 from langevin_lab.settings import Settings
 
@@ -21,14 +23,13 @@ def build(
     settings: Settings,
     sampler: Sampler | None = None,
     network: nn.Module | None = None,
-    prior: Ridge | None = None,
+    prior: Ridge | Restorer | None = None,
 ) -> tuple[Method, Data]:
     """The method, and the scaled data that it works on."""
     extras: dict[str, Any] = {} if network is None else {"network": network}
     if sampler is None and settings.method in METHODS:
         entry = METHODS[settings.method]
-        if entry.operators and not any(isinstance(data.operator, OPERATORS[name].load()) for name in entry.operators):
-            raise InputError(f"method {settings.method} needs operator {' or '.join(entry.operators)}; try method tv")
+        check_operator(settings.method, entry, data.operator)
         kind = entry.load()
     else:
         kind = PRESETS[settings.preset].load()
@@ -40,8 +41,6 @@ def build(
     if network is not None and not kind.bounded:
         raise InputError("your own network draws the image itself; use it with a sampler in preset small, dip or adam")
     if prior is not None:
-        if not kind.takes_prior:
-            raise InputError(f"method {settings.method} uses no prior; give method ridge-map or ridge-mmse")
         extras["prior"] = prior
     data = survey(data, bounded=kind.bounded, needs_noise=kind.needs_noise)
     if settings.chains > 1 and issubclass(kind, Sampling):
@@ -50,3 +49,8 @@ def build(
             data,
         )
     return kind(data, settings, **extras), data
+
+
+def check_operator(name: str, entry: Entry, operator: Operator) -> None:
+    if entry.operators and not any(isinstance(operator, OPERATORS[kind].load()) for kind in entry.operators):
+        raise InputError(f"method {name} needs operator {' or '.join(entry.operators)}; give another method")

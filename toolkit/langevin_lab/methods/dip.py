@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from langevin_lab.methods.base import Method
-from langevin_lab.methods.image_network import PAPER, SMALL
+from langevin_lab.methods.image_network import design_for
 from langevin_lab.problem import Data
 from langevin_lab.samplers import AdamLD, Chain
 from langevin_lab.settings import Settings
@@ -20,7 +20,7 @@ class DeepImagePrior(Method):
     decays = False
 
     def __init__(self, data: Data, settings: Settings, network: nn.Module | None = None) -> None:
-        design = PAPER if settings.preset == "paper" else SMALL
+        design = design_for(settings)
         super().__init__(data, settings, settings.iterations or design.schedule(data)[0])
         decay = design.weight_decay(data, settings) if self.decays else 0.0
         self._target = design.target(data, settings, decay, 0.0, 0, network)

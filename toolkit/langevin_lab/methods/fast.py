@@ -7,10 +7,10 @@ from torch import Tensor
 
 from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.diagnostics.streaming import Moments
-from langevin_lab.hardware import uses_bfloat16
+from langevin_lab.hardware import Graphed, is_ours, uses_bfloat16
 from langevin_lab.methods import error_bars
 from langevin_lab.methods.primal_dual import linear
-from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail
+from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail, patches, turn
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.tv import WeightSearch, back_project
 from langevin_lab.methods.weight_target import WeightTarget
@@ -50,6 +50,7 @@ class Fast(Sampling):
         self.oriented = WeightSearch(data, (1.5, 1.5), settings.seed, oriented=True)
         self.real, self.practice = Solve(self.plain.local), Solve(self.plain.local)
         self._opening = max(1, min(self.burn_in // 4, 100))  # iterations before the network starts
+        self._annealing = self.iterations - self._opening + 1  # a lengthened run goes on at the last step size
         self._sampler, self._channels = sampler, len(data.y)
         start = stream(settings.seed, "network", chain)
         module = Corrector(CLUES * self._channels, 2 * self._channels, WIDTH, start)
@@ -59,6 +60,10 @@ class Fast(Sampling):
         decay = temperature / (2 * PRIOR_STD**2) if isinstance(decay, str) else decay
         self._target = WeightTarget(network, self._practice_loss, decay, temperature)
         self.chain = Chain(network.weights.clone(), stream(settings.seed, "chain", chain, device=data.device))
+        side = min(PATCH_SIDE, *data.operator.shape)
+        self._batch = self.sample.new_zeros(PATCHES, side, side, (1 + CLUES) * self._channels).movedim(-1, 1)
+        self._wanted, self._target.inputs = self._batch.tensor_split([self._channels], 1)
+        self._advance = Graphed(self._move, self.chain.generator, capture=is_ours(sampler))
         self.round = 0
         self.error = 0.0  # the classical solver's RMS error on the first copies: the unit of the network's output
         self.units = self.next_truths = self.truths = self.measurements = self.clues = self.pool = torch.zeros(0)
@@ -85,11 +90,11 @@ class Fast(Sampling):
         if self.iteration < self._opening:
             return
         step = self.iteration - self._opening + 1
-        progress = step / (self.iterations - self._opening + 1)
+        progress = min(step / self._annealing, 1)
         self._rehearse(progress)
         self.chain.schedule.fill_(0.5 * min(step / 30, 1) * (0.05 + 0.95 * min((1 - progress) / 0.6, 1)))
-        self._draw_patches()
-        self._target.advance(self.chain, self._sampler)
+        self._batch.copy_(turn(patches(self.pool, PATCHES, PATCH_SIDE, self.chain.generator), self.iteration % 8))
+        self._advance()
         # A sample costs a pass over the whole image, so burn-in looks at few of them.
         if self.iteration > self.burn_in or step % max(8, self.sample.numel() // 4096) == 0:
             image, size = self._correct(self.real.clues, self._local.y, step % 8)
@@ -122,7 +127,7 @@ class Fast(Sampling):
         if self.round == ROUNDS or share <= 0:
             return
         if not len(self.next_truths):
-            estimate = torch.cat([self._correct(self.real.clues, self._local.y, turn)[0] for turn in range(8)]).mean(0)
+            estimate = torch.cat([self._correct(self.real.clues, self._local.y, view)[0] for view in range(8)]).mean(0)
             blurriness = self.error / max(float(detail(estimate).std()), 1e-6)
             # Heavy noise blurs the estimate, so its copies are sharpened: less each round, as the network learns it.
             amount = self.sharpening * min(max(blurriness - 0.5, 0), 1.2) * (ROUNDS - self.round) / (ROUNDS - 1)
@@ -152,12 +157,8 @@ class Fast(Sampling):
         self.pool = pool.movedim(1, -1).contiguous()
         self.round += 1
 
-    def _draw_patches(self) -> None:
-        sides = [min(PATCH_SIDE, n) for n in self._data.operator.shape]
-        windows = self.pool.unfold(1, sides[0], 1).unfold(2, sides[1], 1).movedim(3, -1)
-        draws = torch.randint(2**30, (3, PATCHES), generator=self.chain.generator, device=self._data.device)
-        patches = windows[tuple(draw % n for draw, n in zip(draws, windows.shape, strict=False))].movedim(-1, 1)
-        self._wanted, self._target.inputs = _turn(patches, self.iteration % 8).tensor_split([self._channels], 1)
+    def _move(self) -> None:
+        self._target.advance(self.chain, self._sampler)
 
     def _practice_loss(self, output: Tensor) -> Tensor:
         """Squared error for the correction, and a Laplace likelihood for the size of the error that it leaves."""
@@ -166,10 +167,10 @@ class Fast(Sampling):
         log_size = log_size.clamp(-8, 8)
         return left.square().mean() + 0.1 * ((left.detach().abs() + 0.01) * (-log_size).exp() + log_size).mean()
 
-    def _correct(self, clues: Tensor, y: Tensor, turn: int) -> tuple[Tensor, Tensor]:
+    def _correct(self, clues: Tensor, y: Tensor, view: int) -> tuple[Tensor, Tensor]:
         """The images that the current weights give, seen in one of eight orientations, and their errors' sizes."""
-        output = self._target.network(self.chain.position, _turn((clues / self.units).flatten(1, 2), turn))
-        correction, log_size = _turn(output, turn, back=True).chunk(2, 1)
+        output = self._target.network(self.chain.position, turn((clues / self.units).flatten(1, 2), view))
+        correction, log_size = turn(output, view, back=True).chunk(2, 1)
         image, local = clues[:, 0] + self.error * correction, self._local
         # The network sees only a neighbourhood, so it can leave a misfit that the data rules out.
         image = image + back_project(local, y - linear(local).forward(image), (self.consistency * self.error) ** 2)
@@ -194,11 +195,3 @@ class Fast(Sampling):
             error_bars.Case(self.measurements, answers, sizes),
             self.truths,
         )
-
-
-def _turn(x: Tensor, turn: int, *, back: bool = False) -> Tensor:
-    """One of the square's eight symmetries, or its inverse."""
-    axes = [axis for bit, axis in ((1, -1), (2, -2)) if turn & bit]
-    if not turn & 4:
-        return x.flip(axes)
-    return x.mT.flip(axes) if back else x.flip(axes).mT

@@ -70,3 +70,8 @@ class Design:
 
 PAPER = Design(width=128, levels=5, decay_constant=14.0, published=True)
 SMALL = Design(width=32, levels=4, decay_constant=0.01, published=False)
+
+
+def design_for(settings: Settings) -> Design:
+    """The baselines run on the small network, unless the preset is `paper`."""
+    return PAPER if settings.preset == "paper" else SMALL

@@ -33,6 +33,22 @@ def copies(image: Tensor, count: int, zooms: tuple[float, float], generator: tor
     return grid_sample(views, torch.stack([x, y], -1), "bicubic", "reflection", align_corners=False)
 
 
+def patches(pool: Tensor, count: int, side: int, generator: torch.Generator) -> Tensor:
+    """Random squares, as (count, channel, row, column), from images whose channels are last."""
+    side = min(side, *pool.shape[1:3])
+    windows = pool.unfold(1, side, 1).unfold(2, side, 1).movedim(3, -1)
+    draws = torch.randint(2**30, (3, count), generator=generator, device=pool.device)
+    return windows[tuple(draw % n for draw, n in zip(draws, windows.shape, strict=False))].movedim(-1, 1)
+
+
+def turn(x: Tensor, view: int, *, back: bool = False) -> Tensor:
+    """One of the square's eight symmetries, or its inverse."""
+    axes = [axis for bit, axis in ((1, -1), (2, -2)) if view & bit]
+    if not view & 4:
+        return x.flip(axes)
+    return x.mT.flip(axes) if back else x.flip(axes).mT
+
+
 class Solve(Task):
     """Takes a batch of measurements through TV and then structure-tensor TV, and gathers the network's clues."""
 

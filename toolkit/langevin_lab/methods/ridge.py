@@ -7,6 +7,7 @@ from torch import Tensor
 
 from langevin_lab.diagnostics.intervals import ErrorModel, correlation_spectrum
 from langevin_lab.methods.base import Method
+from langevin_lab.methods.learner import stretch
 from langevin_lab.methods.pixel_space import Likelihood, Metric, PixelChain
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.sapg import SAPG
@@ -33,9 +34,7 @@ class Posterior(Stateful):
             prior = Ridge.initial(len(data.y), data.unit, data.device)
             self.trainer = SAPG(data, data.y[None], prior, min(LEARNING_STEPS, 8 * iterations), settings.seed)
         self._given, self._for_map = prior.to(data.device, len(data.y)), for_map
-        # A prior knows the intensities it was trained on. Data in quite other units is taken to peak at 1.
-        ratio = data.unit / prior.unit
-        self._stretch = ratio if 0.05 < ratio < 4 else 1.0
+        self._stretch = stretch(data, prior.unit)
 
     @property
     def learning(self) -> bool:
@@ -63,8 +62,6 @@ class Posterior(Stateful):
 class RidgeMAP(Method):
     """Preconditioned descent with Nesterov's momentum, on a convex problem."""
 
-    takes_prior = True
-
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None) -> None:
         steps = settings.iterations or (60 if prior else 300)
         super().__init__(data, settings, steps)
@@ -89,7 +86,6 @@ class RidgeMAP(Method):
 class RidgeMMSE(Sampling):
     """The mean of a Langevin chain on the pixels. Its spread is a posterior's, so it gives its own intervals."""
 
-    takes_prior = True
     can_saturate = False
 
     def __init__(self, data: Data, settings: Settings, prior: Ridge | None = None, chain: int = 0) -> None:

@@ -4,12 +4,14 @@ from torch import Tensor
 
 from langevin_lab.methods.pixel_space import Metric, PixelChain
 from langevin_lab.methods.trainer import Trainer
-from langevin_lab.methods.unrolled import Recorrupted
+from langevin_lab.methods.unrolled import Recorrupted, Supervised
+from langevin_lab.operators import LinearOperator
 from langevin_lab.priors.cosines import CosineTransform
 from langevin_lab.priors.ridge import Ridge
 from langevin_lab.problem import Data
 from langevin_lab.samplers import LeimkuhlerMatthews
 
+ITERATIONS, SUPERVISED_ITERATIONS = 900, 250
 DREAMS, DREAM_SIDE = 2, 64  # the images of the prior chain
 MAP_STRENGTH = 0.55  # a posterior's mode is smoother than its samples, so MAP wants a weaker prior
 
@@ -74,3 +76,11 @@ class TunedSAPG(SAPG):
 
     def failure(self) -> str | None:
         return super().failure() or self.tuner.failure()
+
+
+def ridge_trainer(data: Data, frames: Tensor, iterations: int | None, seed: int, truths: Tensor | None) -> Trainer:
+    prior = Ridge.initial(len(data.y), data.unit, data.device)
+    if truths is not None:
+        return Supervised(data, frames, prior, iterations or SUPERVISED_ITERATIONS, seed, truths)
+    kind = TunedSAPG if isinstance(data.operator, LinearOperator) else SAPG
+    return kind(data, frames, prior, iterations or ITERATIONS, seed)

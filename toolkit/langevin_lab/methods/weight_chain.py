@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from langevin_lab.diagnostics.intervals import ErrorModel
-from langevin_lab.hardware import Graphed
+from langevin_lab.hardware import Graphed, is_ours
 from langevin_lab.methods.fast import Fast
 from langevin_lab.methods.image_network import PAPER, SMALL, Design
 from langevin_lab.methods.sampling import Sampling
@@ -32,8 +32,7 @@ class WeightChain(Sampling):
         self._sampler, self._target = sampler, self.design.target(data, settings, decay, temperature, chain, network)
         generator = stream(settings.seed, "chain", chain, device=data.device)
         self.chain = Chain(self._target.network.weights.clone(), generator)
-        # Users' code may ask the device for values, which a capture forbids.
-        ours = network is None and type(sampler).__module__.startswith("langevin_lab.")
+        ours = network is None and is_ours(sampler)
         self._advance = Graphed(self._move, generator, capture=ours and data.operator.capturable)
         self.witness = None
         if settings.level and chain == 0:

@@ -1,4 +1,4 @@
-"""The tiny network of the `fast` preset."""
+"""The tiny network of the `fast` preset, and of the trained baselines."""
 
 from itertools import pairwise
 
@@ -16,18 +16,28 @@ def _layers(*widths: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-class Corrector(nn.Module):
-    """A U-Net of two levels. Its inputs and outputs have about unit size, so it needs no batch norm."""
+class _Detour(nn.Sequential):
+    """Adds what the coarser levels make of its input."""
 
-    def __init__(self, inputs: int, outputs: int, width: int, generator: torch.Generator) -> None:
+    def __init__(self, width: int, levels: int) -> None:
+        deeper = [_Detour(2 * width, levels - 1)] if levels > 1 else []
+        super().__init__(_layers(width, 2 * width, 2 * width, stride=2), *deeper, Conv(2 * width, width, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + interpolate(super().forward(x), x.shape[-2:])
+
+
+class Corrector(nn.Module):
+    """A U-Net. Its inputs and outputs have about unit size, so it needs no batch norm."""
+
+    def __init__(self, inputs: int, outputs: int, width: int, generator: torch.Generator, levels: int = 2) -> None:
         super().__init__()
         self.first = _layers(inputs, width, width)
-        self.coarse = nn.Sequential(_layers(width, 2 * width, 2 * width, stride=2), Conv(2 * width, width, 1))
+        self.coarse = _Detour(width, levels - 1)
         self.last = _layers(width, width, width)
         self.head = Conv(width, outputs, 1)
         initialise(self, generator)
         self.head.weight.data *= 0.1  # so that it starts by changing little
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.first(x)
-        return self.head(self.last(x + interpolate(self.coarse(x), x.shape[-2:])))
+        return self.head(self.last(self.coarse(self.first(x))))
