@@ -14,11 +14,13 @@ import torch
 
 import langevin_lab as ll
 from langevin_lab.diagnostics import psnr
+from langevin_lab.hardware import pick_device
 from langevin_lab.measurements import make_problem
 from langevin_lab.methods.direct import classical
 from langevin_lab.methods.primal_dual import PrimalDual, usual_steps, usual_weight
 from langevin_lab.problem import channels_first
 
+DEVICE = pick_device("auto")
 RESULTS = Path(os.environ.get("LANGEVIN_LAB_RESULTS", Path(__file__).parent / "results"))
 
 
@@ -38,7 +40,7 @@ def problem(image: Any, operator: str, **settings: Any) -> ll.Problem:
 
 def oracle_tv(case: ll.Problem) -> float:
     """The PSNR of isotropic, non-negative TV at the weight that the truth likes best, to a factor of 2^¼."""
-    data, truth = case.data(torch.device("cpu")), channels_first(case.truth, 2)
+    data, truth = case.data(DEVICE), channels_first(case.truth, 2).to(DEVICE)
     start = classical(data)
     local = data.linearised(start)
     scores: dict[int, float] = {}
@@ -46,7 +48,7 @@ def oracle_tv(case: ll.Problem) -> float:
     def score(notch: int) -> float:
         if notch not in scores:
             weight, solver = (
-                torch.tensor(usual_weight(local) * 2 ** (notch / 4)),
+                start.new_tensor(usual_weight(local) * 2 ** (notch / 4)),
                 PrimalDual(start[None], local.y[None]),
             )
             for _ in range(4):

@@ -30,6 +30,14 @@ def test_the_graph_follows_the_eager_steps(disc, method):
     torch.testing.assert_close(graphed.history["loss"], eager.history["loss"], rtol=0.05, atol=0)
 
 
+def test_fast_gives_the_same_answer_from_its_graph(disc):
+    graphed, eager = (ll.iterate(ll.simulate(disc, ll.operators.Denoise(48)), iterations=400) for _ in range(2))
+    eager.method._advance.capture = False
+    scores = [run.finish().final_psnr for run in (graphed, eager)]
+    assert graphed.method._advance.graph is not None
+    assert scores[0] == pytest.approx(scores[1], abs=0.3)
+
+
 def test_a_step_does_not_wait_for_the_device(disc):
     run = small(disc)
     for _ in range(10):
@@ -44,6 +52,8 @@ def test_a_step_does_not_wait_for_the_device(disc):
 @pytest.mark.parametrize("method", ["adam-ld", *(name for name in METHODS if name != "fbp")])
 @pytest.mark.parametrize("operator", OPERATORS)
 def test_cuda_agrees_with_the_cpu(disc, operator, method):
+    if method in METHODS and operator not in (METHODS[method].operators or OPERATORS):
+        pytest.skip("the method does not suit the operator")
     problem = ll.simulate(disc, OPERATORS[operator].load()(disc.shape))
     scores = [list(ll.iterate(problem, method, iterations=150, device=device))[-1].psnr for device in ("cpu", "cuda")]
     assert scores[1] == pytest.approx(scores[0], abs=2.5)

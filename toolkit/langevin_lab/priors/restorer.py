@@ -1,4 +1,4 @@
-"""A small U-Net that maps a poor image to a better one: the model of `ei`, and the denoiser of `prdeep` and `prgamp`."""
+"""A small U-Net that maps a poor image to a better one: the model of `ei`, and the baselines' denoiser."""
 
 from typing import Self
 
