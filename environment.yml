@@ -1,4 +1,5 @@
 # micromamba create -f environment.yml, from this folder. pyproject.toml lists the libraries.
+# pip installs them, because conda-forge's PyTorch and Panel are older than this project needs.
 name: langevin-lab
 channels:
   - conda-forge
@@ -6,4 +7,5 @@ dependencies:
   - python=3.14
   - pip
   - pip:
-      - --editable .
+      - --constraint constraints.txt
+      - --editable .[notebooks]

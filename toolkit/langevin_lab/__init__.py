@@ -23,6 +23,10 @@ _HOMES = {
     "resume": "api",
     "iterate": "api",
     "reconstruct": "api",
+    "Sweep": "sweep.runner",
+    "run_sweep": "sweep.runner",
+    "SweepResults": "sweep.results",
+    "load_sweep": "sweep.results",
 }
 _PACKAGES = ("diagnostics", "networks", "operators", "samplers")
 __all__ = [*_HOMES, *_PACKAGES]  # noqa: PLE0604
@@ -37,6 +41,8 @@ if TYPE_CHECKING:
     from langevin_lab.measurements import Measurements, simulate_files  # noqa: F401
     from langevin_lab.problem import Problem, simulate  # noqa: F401
     from langevin_lab.settings import Settings  # noqa: F401
+    from langevin_lab.sweep.results import SweepResults, load_sweep  # noqa: F401
+    from langevin_lab.sweep.runner import Sweep, run_sweep  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -71,6 +71,7 @@ class Workers:
         self._count, self._scheduler, self._threads, self._at_most = count, scheduler, threads, max(at_most, 1)
         self._stack = ExitStack()
         self.client: Client | None = None
+        self.size = 1  # how many tasks could run at once, when `map` last looked
 
     def __enter__(self) -> Self:
         if self._scheduler is not None:
@@ -139,9 +140,10 @@ class Workers:
     def _room(self) -> int:
         """At least 1, since a cluster that grows on demand starts no worker until it has a task."""
         try:
-            return max(self.slots, 1)
+            self.size = max(self.slots, 1)
         except (OSError, RuntimeError, AttributeError) as error:  # a closed client has no `scheduler`
             raise self._lost() from error
+        return self.size
 
     def _submit(self, function: Callable[[Any], Any], task: Any) -> "Future":
         import cloudpickle
@@ -186,10 +188,11 @@ def _portable(error: BaseException) -> Exception:
 
 def _work(parcel: bytes, local: bool) -> tuple[Any, Exception | None]:
     import cloudpickle
+    import torch
     from distributed import get_worker
 
     function, task = cloudpickle.loads(parcel)
-    if local and (torch := sys.modules.get("torch")) and (gpus := torch.cuda.device_count()) > 1:
+    if local and (gpus := torch.cuda.device_count()) > 1:
         torch.cuda.set_device(int(get_worker().name) % gpus)  # which `device="auto"` then picks
     return _attempt(function, task)
 
