@@ -3,9 +3,12 @@
 from langevin_lab.registry import CHAIN_SETTINGS, METHODS, OPERATORS, SAMPLERS
 from langevin_lab.settings import GROUPS
 
-SAMPLING_SETTINGS = ("level", "chains", "keep_samples")  # of any method that has a burn-in
+SAMPLING_SETTINGS = ("level", "chains", "keep_samples")  # of any method that draws samples
 _OF_ANY_SCAN = ("array", "slice")  # the rest of their group is for CT
 _OF_SIMULATION = ("crop", "noise_seed")
+_OF_SOME_METHODS = {*CHAIN_SETTINGS, *SAMPLING_SETTINGS, *GROUPS["Training"], "precision"}.union(
+    *(entry.settings for entry in (SAMPLERS | METHODS).values())
+)
 
 
 def applies(name: str, operator: str, method: str, *, simulated: bool = True) -> bool:
@@ -18,9 +21,7 @@ def applies(name: str, operator: str, method: str, *, simulated: bool = True) ->
         return not simulated and (operator == "ct" or name in _OF_ANY_SCAN)
     if name in _OF_SIMULATION:
         return simulated
-    if name in (*GROUPS["Method"], *GROUPS["Training"], "precision"):
-        return name in method_settings(method)
-    return True
+    return name not in _OF_SOME_METHODS or name in method_settings(method)
 
 
 def method_settings(method: str) -> tuple[str, ...]:
@@ -29,4 +30,5 @@ def method_settings(method: str) -> tuple[str, ...]:
         own = METHODS[method].settings
     else:
         own = (*CHAIN_SETTINGS, *SAMPLERS.get(method, SAMPLERS["adam-ld"]).settings)
-    return (*own, *(SAMPLING_SETTINGS if "burn_in" in own else ()), *(("precision",) if "preset" in own else ()))
+    samples = "burn_in" in own or method == "sbnn"  # which sets its own burn-in
+    return (*own, *(SAMPLING_SETTINGS if samples else ()), *(("precision",) if "preset" in own else ()))

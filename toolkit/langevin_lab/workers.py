@@ -1,6 +1,7 @@
 """Many tasks at once, on Dask: a private cluster on this machine, or a scheduler that is already running."""
 
 import copy
+import gc
 import logging
 import os
 import queue
@@ -140,10 +141,13 @@ class Workers:
     def _room(self) -> int:
         """At least 1, since a cluster that grows on demand starts no worker until it has a task."""
         try:
-            self.size = max(self.slots, 1)
+            slots = self.slots
         except (OSError, RuntimeError, AttributeError) as error:  # a closed client has no `scheduler`
             raise self._lost() from error
-        return self.size
+        if self._scheduler is not None and self.size and not slots:
+            log.warning("The scheduler at %s has no workers; waiting for one", self._scheduler)
+        self.size = slots
+        return max(slots, 1)
 
     def _submit(self, function: Callable[[Any], Any], task: Any) -> "Future":
         import cloudpickle
@@ -177,6 +181,15 @@ def _attempt(function: Callable[[Any], Any], task: Any) -> tuple[Any, Exception 
         return function(task), None
     except (Exception, SystemExit) as error:
         return None, _portable(error)
+    finally:
+        _release_gpu()
+
+
+def _release_gpu() -> None:
+    """Torch keeps the memory that a task has freed, which another worker on the same GPU may need."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _portable(error: BaseException) -> Exception:
@@ -188,13 +201,15 @@ def _portable(error: BaseException) -> Exception:
 
 def _work(parcel: bytes, local: bool) -> tuple[Any, Exception | None]:
     import cloudpickle
+    import dask
     import torch
     from distributed import get_worker
 
     function, task = cloudpickle.loads(parcel)
     if local and (gpus := torch.cuda.device_count()) > 1:
         torch.cuda.set_device(int(get_worker().name) % gpus)  # which `device="auto"` then picks
-    return _attempt(function, task)
+    with dask.config.set(scheduler="synchronous"):  # or xarray asks the cluster for a lock on each file it writes
+        return _attempt(function, task)
 
 
 def _usual_count() -> int:
@@ -221,8 +236,6 @@ def _connect(address: str) -> "Client":
         client = None
     if client is None:
         raise InputError(f"no Dask scheduler answers at {address!r}; give the address that `dask scheduler` printed")
-    if not client.nthreads():
-        log.warning("The scheduler at %s has no workers yet; waiting for them", address)
     return client
 
 

@@ -44,7 +44,10 @@ def grids(spec: Mapping[str, Any]) -> list[Grid]:
         raise InputError("grid is not a list of tables; start each one with a line [[grid]]")
     check = _Checker()
     common = check.grid(shared)
-    return [_complete(common, check.grid(_named(table))) for table in tables]
+    found = [_complete(common, check.grid(_named(table))) for table in tables]
+    if len({"image" in grid for grid in found}) > 1:
+        raise InputError("one grid has images and another has measurements; make them two sweeps")
+    return found
 
 
 def _named(table: Mapping[str, Any]) -> dict[str, Any]:

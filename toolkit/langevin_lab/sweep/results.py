@@ -49,14 +49,15 @@ class SweepResults:
         table = pandas.DataFrame(self.rows, columns=columns(self.rows, list(self.axes)))
         return table.astype(dict.fromkeys(SCORES, float)).rename_axis("cell")
 
-    def result(self, cell: int) -> "Result":
+    def result(self, cell: Any = None, **where: Any) -> "Result":
+        """The cell with this number, this row of `table`, or these settings: `result(method="tv", snr=40)`."""
         from langevin_lab.io.result import load
 
-        return load(self.path(cell))
+        return load(self.path(cell, **where))
 
-    def path(self, cell: int) -> Path:
-        if (row := self.rows[cell])["status"] not in ENDED:
-            raise InputError(f"cell {cell} has no result: {row.get('message') or 'it has not run yet'}")
+    def path(self, cell: Any = None, **where: Any) -> Path:
+        if (row := self._row(cell, where))["status"] not in ENDED:
+            raise InputError(f"that cell has no result: {row.get('message') or 'it has not run yet'}")
         return self.folder / Path(row["file"]).name
 
     def groups(self, by: Sequence[str], **where: Any) -> dict[tuple[Any, ...], list[int]]:
@@ -67,6 +68,7 @@ class SweepResults:
         if unknown := {*by, *where} - {*cells.DEFAULTS, "image", "measurement"}:
             raise InputError(f"there is no setting named {min(unknown)!r}; the axes are {', '.join(self.axes)}")
         found = defaultdict(list)
+        where = {name: None if value == UNSET else value for name, value in where.items()}
         for number, row in enumerate(self.rows):
             if all(row.get(name, value) == value for name, value in where.items()):
                 for place in self._places(row, by):
@@ -120,6 +122,22 @@ class SweepResults:
     def _repr_html_(self) -> str:
         shown = self.table[[*self.axes, "status", "psnr", "ssim", "seconds", "coverage"]].dropna(axis=1, how="all")
         return shown.to_html(max_rows=40, na_rep="", float_format="{:.4g}".format)
+
+    def _row(self, cell: Any, where: Mapping[str, Any]) -> Row:
+        if cell is None:
+            if len(numbers := self.groups((), **where).get((), [])) != 1:
+                raise InputError(f"{len(numbers):,} cells match; give one value for each of {', '.join(self.axes)}")
+            return self.rows[numbers[0]]
+        if hasattr(cell, "__index__") and -len(self) <= cell < len(self):
+            return self.rows[cell]
+        file = cell.get("file") if isinstance(cell, Mapping) else getattr(cell, "file", None)
+        if not (isinstance(file, str) and file in self._by_file):
+            raise InputError(f"there is no such cell; give a number below {len(self):,}, or one row of `table`")
+        return self._by_file[file]
+
+    @cached_property
+    def _by_file(self) -> dict[str, Row]:
+        return {row["file"]: row for row in self.rows}
 
     def _places(self, row: Row, by: Sequence[str]) -> Iterator[tuple[Any, ...]]:
         return product(*([row[name]] if name in row else self.axes.get(name, [None]) for name in by))
