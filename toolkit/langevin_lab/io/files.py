@@ -1,9 +1,10 @@
 """Reading and writing with plain errors, and without ever damaging an earlier file."""
 
 import os
+import re
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from langevin_lab.errors import InputError
@@ -13,13 +14,13 @@ MAX_FILE_BYTES = 2**31
 
 
 @contextmanager
-def reading(path: PathLike, kind: str) -> Iterator[Path]:
+def reading(path: PathLike, kind: str, limit: int = MAX_FILE_BYTES) -> Iterator[Path]:
     """Turns whatever a library raises on a bad file into an `InputError`."""
     path = Path(path)
     if not os.path.isfile(path):
         raise InputError(f"{path} is {'a folder' if os.path.isdir(path) else 'not there'}; give the path of {kind}")
-    if not 0 < (size := path.stat().st_size) <= MAX_FILE_BYTES:
-        raise InputError(f"{path.name} has {size:,} bytes; give {kind} of 1 to {MAX_FILE_BYTES:,} bytes")
+    if not 0 < (size := path.stat().st_size) <= limit:
+        raise InputError(f"{path.name} has {size:,} bytes; give {kind} of 1 to {limit:,} bytes")
     try:
         yield path
     except InputError:
@@ -69,6 +70,14 @@ def writing(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
 def write(path: PathLike, content: bytes, *, overwrite: bool) -> None:
     with writing(path, overwrite=overwrite) as scratch:
         scratch.write_bytes(content)
+
+
+def clear_scratch(folder: Path, names: Container[str]) -> None:
+    """Remove what a killed process left half written, for the files of these names."""
+    with suppress(OSError):
+        for entry in os.listdir(folder):
+            if (match := re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.part", entry)) and match[1] in names:
+                (folder / entry).unlink()
 
 
 def check_version(name: str, found: int, known: int) -> None:
