@@ -10,14 +10,11 @@ import numpy as np
 import torch
 
 import langevin_lab as ll
+import published
 from common import images, interval_scores, mean, oracle_tv, problem, saved, slices, table
 from langevin_lab.problem import channels_first
 
-PUBLISHED = {
-    "ct": {30: 28.94, 40: 32.46, 50: 36.83},
-    "natural": {10: 25.91, 15: 29.86, 20: 32.76},
-    "unnatural": {10: 31.23, 15: 34.29, 20: 37.48},
-}
+PUBLISHED = {case: row[-1] for case, row in published.METHODS["Table 5.1"][1].items()}  # Adam-LD
 type Groups = dict[str, tuple[Any, list[dict[str, Any]]]]  # label: (the paper's figure, rows)
 
 
@@ -42,14 +39,17 @@ def row(image: Any, operator: str, **settings: Any) -> dict[str, Any]:
 def ct() -> Groups:
     # Slice 98 counts twice, for itself and for slice 99, so that the means are over the paper's ten.
     ten = [*slices(), slices()[-1]]
-    return {f"CT, SNR {snr}": (paper, [row(f, "ct", snr=snr) for f in ten]) for snr, paper in PUBLISHED["ct"].items()}
+    return {f"CT, SNR {snr}": (PUBLISHED["ct", snr], [row(f, "ct", snr=snr) for f in ten]) for snr in (30, 40, 50)}
 
 
 def phase() -> Groups:
     return {
-        f"phase, {kind}, SNR {snr}": (paper, [row(file, "phase", snr=snr) for file in images(f"phase/{kind}")])
+        f"phase, {kind}, SNR {snr}": (
+            PUBLISHED[kind, snr],
+            [row(file, "phase", snr=snr) for file in images(f"phase/{kind}")],
+        )
         for kind in ("natural", "unnatural")
-        for snr, paper in PUBLISHED[kind].items()
+        for snr in (10, 15, 20)
     }
 
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import imageio.v3 as iio
 import numpy as np
+import torch
 from scipy import ndimage
 
 import accuracy
@@ -165,7 +166,8 @@ def peer() -> None:
         import peers
 
         case = problem(file, operator, snr=snr)
-        estimate, std = peers.deepinv_ula(case)
+        tv = ll.reconstruct(case, "tv")
+        estimate, std = peers.deepinv_ula(case, torch.tensor(tv.estimate), tv.tv_weight, 5000)
         covered = ((estimate - case.truth).abs() <= 1.645 * std)[case.truth > 0.05]
         return {
             "psnr": float(ll.diagnostics.psnr(estimate, case.truth)),

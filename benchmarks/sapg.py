@@ -3,34 +3,25 @@
 python benchmarks/sapg.py
 """
 
-import tempfile
 from typing import Any
 
 import numpy as np
 
 import langevin_lab as ll
-from common import RESULTS, images, interval_scores, mean, oracle_tv, saved, table
+from common import images, interval_scores, mean, oracle_tv, saved, table
 from langevin_lab.measurements import make_problem, settings_image
 from langevin_lab.methods.sapg import MAP_STRENGTH
+from reproduce import TRAINING_SETS, prior_file
 
-TASKS: dict[str, dict[str, Any]] = {
-    "deblurring": {"operator": "blur", "sigma": 0.05},
-    "Poisson denoising": {"operator": "denoise", "photons": 60},
-}
+TASKS = ("blur", "poisson")
 
 
 def trained(task: str, *, supervised: bool) -> ll.Prior:
-    path = RESULTS / "sapg" / f"{task}{' supervised' * supervised}.safetensors"
-    if not path.exists():
-        clean = images("stl10/train")
-        with tempfile.TemporaryDirectory() as folder:
-            ll.simulate_files(clean, folder, **TASKS[task])
-            ll.train(folder, truths=clean[0].parent if supervised else None, minutes=30, **TASKS[task]).save(path)
-    return ll.load_prior(path)
+    return ll.load_prior(prior_file(f"{task}-ridge{'-supervised' * supervised}"))
 
 
 def cases(task: str) -> list[ll.Problem]:
-    settings = ll.Settings.of(**TASKS[task])
+    settings = ll.Settings.of(**TRAINING_SETS[task][1])
     return [make_problem(settings, settings_image(settings, file, colour=True)) for file in images("stl10/test")]
 
 
@@ -57,7 +48,7 @@ if __name__ == "__main__":
     for (task, row), other in zip(rows.items(), reversed(TASKS), strict=True):
         row["the other task's prior"] = score(task, trained(other, supervised=False))
         row["supervised"] = score(task, trained(task, supervised=True))
-    table(["task", *rows["deblurring"]], ([task, *row.values()] for task, row in rows.items()))
+    table(["task", *rows["blur"]], ([task, *row.values()] for task, row in rows.items()))
     table(
         ["`ridge-mmse`", "90%, two images", "raw std"],
         (

@@ -1,6 +1,6 @@
 """Our speed beside a plain loop's and deepinv's. Run it on an idle machine.
 
-python benchmarks/speed.py [projector] [iteration] [whole] [dip] [ridge]
+python benchmarks/speed.py [projector] [iteration] [whole] [ridge]
 """
 
 import subprocess
@@ -12,10 +12,8 @@ from typing import Any
 import torch
 
 import langevin_lab as ll
-from common import RESULTS, images, problem, race, slices, table, timed
-from langevin_lab.hardware import pick_device
-
-DEVICE = pick_device("auto")
+from common import DEVICE, images, problem, race, slices, table, timed
+from reproduce import prior_file
 
 
 def command(*arguments: Any) -> tuple[float, float]:
@@ -88,32 +86,9 @@ def whole() -> None:
     table(["default run", "seconds", "peak GB", "the paper's iterations in a plain loop, s", "ratio"], rows)
 
 
-def dip() -> None:
-    """deepinv's own generator at its own length. The truth picks its best iteration."""
-    import deepinv
-
-    import peers
-
-    case, scores = problem(slices()[-1], "ct", snr=50), []
-    torch.manual_seed(0)
-    network = deepinv.models.ConvDecoder((1, 128, 128), (8, 8), layers=5, channels=32).to(DEVICE)
-    truth, started = case.truth.to(DEVICE), time.perf_counter()
-    network.register_forward_hook(
-        lambda _, __, x: scores.append(
-            (float(ll.diagnostics.psnr(x.detach()[0, 0], truth)), time.perf_counter() - started)
-        )
-    )
-    peers.deepinv_dip(case, network, (32, 8, 8), 2500, DEVICE)()
-    (best, theirs), started = max(scores), time.perf_counter()
-    next(update for update in ll.iterate(case) if update.psnr >= best)
-    ours = time.perf_counter() - started
-    table(["deepinv's best PSNR", "its seconds", "ours", "ratio"], [[best, theirs, ours, f"{theirs / ours:.0f}×"]])
-
-
 def ridge() -> None:
-    """With the prior that `sapg.py` left."""
     case = problem(images("stl10/test")[0], "blur", sigma=0.05)
-    prior = ll.load_prior(RESULTS / "sapg/deblurring.safetensors")
+    prior = ll.load_prior(prior_file("blur-ridge"))
     ll.reconstruct(case, "ridge-map", prior=prior)  # imports
     rows = (
         [name, timed(lambda name=name: ll.reconstruct(case, name, prior=prior))] for name in ("ridge-map", "ridge-mmse")
@@ -123,6 +98,6 @@ def ridge() -> None:
 
 if __name__ == "__main__":
     print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    parts = {part.__name__: part for part in (projector, iteration, whole, dip, ridge)}
+    parts = {part.__name__: part for part in (projector, iteration, whole, ridge)}
     for name in sys.argv[1:] or parts:
         parts[name]()
