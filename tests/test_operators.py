@@ -128,7 +128,7 @@ def test_batches_and_gradients_of_the_projector():
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda: ParallelBeam(4096, views=5000), "past the limit"),
+        (lambda: ParallelBeam(4096, views=9000, bins=8000), "past the limit"),
         (lambda: ParallelBeam(16, views=0), "views"),
         (lambda: ParallelBeam(16.5), "whole numbers"),
         (lambda: ParallelBeam(16)(np.zeros((8, 8))), "shape"),

@@ -2,7 +2,7 @@
 
 from langevin_lab.operators.base import LinearOperator, Operator, adjoint_error
 from langevin_lab.operators.blur import Blur
-from langevin_lab.operators.ct import ParallelBeam
+from langevin_lab.operators.ct import FanBeam, ParallelBeam, Tomography
 from langevin_lab.operators.function import from_function
 from langevin_lab.operators.mri import MRI
 from langevin_lab.operators.phase import CodedDiffraction
@@ -13,10 +13,12 @@ __all__ = [
     "Blur",
     "CodedDiffraction",
     "Denoise",
+    "FanBeam",
     "Inpaint",
     "LinearOperator",
     "Operator",
     "ParallelBeam",
+    "Tomography",
     "adjoint_error",
     "from_function",
 ]

@@ -1,24 +1,26 @@
-"""Joseph's projector as a pair of sparse matrices."""
+"""Joseph's projector as a sparse matrix."""
 
-import warnings
-from typing import Any
+import math
 
-import scipy.sparse
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+
+from langevin_lab.operators.ct_geometry import Geometry
+from langevin_lab.operators.sparse import Matrix
 
 
-def matrices(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
-    """A and Aᵀ in CSR form, for rays through `points` along unit `directions`, both (ray, 2) as (row, column)."""
+def matrix(geometry: Geometry) -> Matrix:
+    """From flat images to flat sinograms."""
+    shape, rays_a_bin = geometry.shape, geometry.rays_a_bin
+    points, directions = geometry.split(rays_a_bin).rays()
     chunk = max(1, 2**19 // max(shape))
     parts = [_taps(shape, p, d) for p, d in zip(points.split(chunk), directions.split(chunk), strict=True)]
-    counts, pixels, weights = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
+    counts, pixels, weights = (torch.cat(part) for part in zip(*parts, strict=True))
     del parts
-    starts = counts.cumsum(dtype="int32")
-    size = (len(points), shape[0] * shape[1])
-    forward = scipy.sparse.csr_array((weights, pixels, [0, *starts]), shape=size)
-    forward.sort_indices()
-    return _to_torch(forward), _to_torch(forward.T.tocsr())
+    weights /= rays_a_bin
+    starts = pad(counts.cumsum(0, dtype=torch.int32), (1, 0))[::rays_a_bin].contiguous()
+    return Matrix(weights, pixels, starts, math.prod(shape))
 
 
 def _taps(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -37,37 +39,3 @@ def _taps(shape: tuple[int, int], points: Tensor, directions: Tensor) -> tuple[T
     rows, columns = torch.where(steep, along, across), torch.where(steep, across, along)
     keep = (across >= 0) & (rows < shape[0]) & (columns < shape[1]) & (weights > 1e-6)
     return keep.sum((1, 2)), (rows * shape[1] + columns)[keep], weights[keep]
-
-
-def _to_torch(matrix: Any) -> Tensor:
-    starts, columns = (torch.from_numpy(index).int() for index in (matrix.indptr, matrix.indices))
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR support is in beta"
-        return torch.sparse_csr_tensor(
-            starts, columns, torch.from_numpy(matrix.data), matrix.shape, check_invariants=False
-        )
-
-
-def _multiply(vectors: Tensor, matrix: Tensor) -> Tensor:
-    matrix = matrix.to(vectors.dtype)
-    with torch.autocast(vectors.device.type, enabled=False):
-        if len(vectors) == 1:
-            return torch.mv(matrix, vectors[0].contiguous())[None]
-        return (matrix @ vectors.T.contiguous()).T.contiguous()
-
-
-class _Product(torch.autograd.Function):
-    """A sparse product whose gradient uses the stored transpose."""
-
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
-        ctx.matrices = matrix, transpose
-        return _multiply(vectors, matrix)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return product(gradients[0], *reversed(ctx.matrices)), None, None
-
-
-def product(vectors: Tensor, matrix: Tensor, transpose: Tensor) -> Tensor:
-    """`matrix` times each row of `vectors`, differentiably."""
-    return _Product.apply(vectors, matrix, transpose) if vectors.requires_grad else _multiply(vectors, matrix)
