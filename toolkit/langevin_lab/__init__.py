@@ -17,6 +17,7 @@ _HOMES = {
     "Prior": "io.tensors",
     "load_prior": "io.tensors",
     "Measurements": "measurements",
+    "load_problem": "measurements",
     "simulate_files": "measurements",
     "train": "api",
     "iterate_training": "api",
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
     from langevin_lab.io.images import load_image  # noqa: F401
     from langevin_lab.io.result import Result, load  # noqa: F401
     from langevin_lab.io.tensors import Prior, load_prior  # noqa: F401
-    from langevin_lab.measurements import Measurements, simulate_files  # noqa: F401
+    from langevin_lab.measurements import Measurements, load_problem, simulate_files  # noqa: F401
     from langevin_lab.problem import Problem, simulate  # noqa: F401
     from langevin_lab.settings import Settings  # noqa: F401
     from langevin_lab.sweep.results import SweepResults, load_sweep  # noqa: F401

@@ -1,7 +1,7 @@
 """Noise models. Each can score a prediction, and simulate itself."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -36,6 +36,9 @@ class Gaussian:
         """With `factor` times the standard deviation, on the same signal."""
         return self.scaled(factor)
 
+    def facts(self) -> dict[str, Any]:
+        return {"noise_model": "gaussian"}
+
 
 @dataclass(frozen=True)
 class Poisson:
@@ -64,5 +67,63 @@ class Poisson:
     def louder(self, factor: float) -> Self:
         return self.scaled(factor**2)
 
+    def facts(self) -> dict[str, Any]:
+        return {"noise_model": "poisson", "noise_gain": 1 / self.photons, "noise_photons": self.photons}
 
-type Noise = Gaussian | Poisson
+
+class _Weighted:
+    """Gaussian noise whose variance differs from value to value."""
+
+    def variance(self, mean: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def draw(self, mean: Tensor, generator: torch.Generator) -> Tensor:
+        return mean + self.variance(mean).sqrt() * normal_like(mean, generator)
+
+    def misfit(self, mean: Tensor, y: Tensor, sigma: float) -> Tensor:
+        # A gradient through the weights would favour predictions that excuse their own errors.
+        return squared(mean - y) * (sigma**2 / self.variance(mean.detach()))
+
+
+@dataclass(frozen=True, eq=False)
+class Uneven(_Weighted):
+    """Its variance is `sigma`² times a `pattern` whose mean is 1: in a scan, the reciprocal of each ray's count."""
+
+    sigma: float
+    pattern: Tensor
+
+    def variance(self, mean: Tensor) -> Tensor:
+        return (self.sigma**2 * self.pattern).expand(mean.shape)
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.sigma * factor, self.pattern)
+
+    def louder(self, factor: float) -> Self:
+        return self.scaled(factor)
+
+    def facts(self) -> dict[str, Any]:
+        return {"noise_model": "uneven gaussian"}
+
+
+@dataclass(frozen=True)
+class Camera(_Weighted):
+    """Photon noise in a camera's units: the variance is `floor`² up to the level `dark`, and then grows by `gain`."""
+
+    gain: float
+    dark: float
+    floor: float
+
+    def variance(self, mean: Tensor) -> Tensor:
+        return self.floor**2 + self.gain * (mean - self.dark).clamp(min=0)
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.gain * factor, self.dark * factor, self.floor * factor)
+
+    def louder(self, factor: float) -> Self:
+        return type(self)(self.gain * factor**2, self.dark, self.floor * factor)
+
+    def facts(self) -> dict[str, Any]:
+        return {"noise_model": "poisson and gaussian", "noise_gain": self.gain, "noise_floor": self.floor}
+
+
+type Noise = Gaussian | Poisson | Uneven | Camera

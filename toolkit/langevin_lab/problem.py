@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from langevin_lab.errors import InputError
-from langevin_lab.noise import Gaussian, Noise, Poisson
+from langevin_lab.noise import Gaussian, Noise, Poisson, Uneven
 from langevin_lab.operators.base import LinearOperator, Operator, as_tensor
 from langevin_lab.settings import NOISE_SETTINGS, Settings
 from langevin_lab.streams import fingerprint, normal_like, stream
@@ -21,7 +21,8 @@ class Problem:
     """What to reconstruct. Give at most one of `snr`, `sigma` and `photons`; with none, the noise is estimated.
 
     A colour measurement or truth has its three channels last. The truth is used for scores alone.
-    `peak` is an upper bound on the image's values, if one is known.
+    `peak` is an upper bound on the image's values, if one is known. `variance` says how Gaussian noise varies over
+    the measurement: each value's variance, up to a common factor. `sigma` is then the noise's root mean square.
     """
 
     operator: Operator
@@ -32,18 +33,25 @@ class Problem:
     photons: float | None = None
     truth: Any = None
     peak: float | None = None
-    origin: dict[str, Any] = field(default_factory=dict, repr=False)  # the settings that simulated it
+    variance: Any = field(default=None, repr=False)
+    origin: dict[str, Any] = field(default_factory=dict, repr=False)  # the settings that simulated it, or set its noise
     facts: dict[str, Any] = field(default_factory=dict, repr=False)  # JSON scalars: what reading the file found
 
     def __post_init__(self) -> None:
         vars(self).update(Settings.of(**self.noise_settings()).given(NOISE_SETTINGS))
         if not isinstance(self.operator, Operator):
             raise InputError("the operator is not an Operator; wrap a function with operators.from_function")
-        self.measurement = _checked("measurement", self.measurement, self.operator.blank)
+        self.measurement = _checked("measurement", self.measurement, self.operator.blank, self.operator.observed)
         if self.measurement.ndim > self.operator.blank.ndim and not isinstance(self.operator, LinearOperator):
             raise InputError("this operator is not linear, so it takes grey images only; load the image with grey=True")
         if self.truth is not None:
             self.truth = _checked("truth", self.truth, torch.empty(self.operator.shape))
+        if self.variance is not None:
+            self.variance = _checked("variance", self.variance, self.operator.blank.real)
+            if self.variance.min() <= 0 or self.variance.ndim > self.measurement.ndim or self.photons is not None:
+                raise InputError(
+                    "the variance must be above 0 everywhere, and is for Gaussian noise; leave out photons"
+                )
         if self.photons is not None and (self.measurement.is_complex() or self.measurement.min() < 0):
             raise InputError("photon counts cannot be negative or complex; give sigma for Gaussian noise instead")
 
@@ -56,10 +64,12 @@ class Problem:
         data = Data(operator, y if operator.observed is None else y * operator.observed, None, self.peak)
         if self.photons is not None:
             return replace(data, noise=Poisson(self.photons))
+        if self.variance is not None:
+            data = data.patterned(channels_first(self.variance, operator.blank.ndim).to(device))
         if self.snr is not None:  # y holds the signal's power and the noise's
             ratio = 10 ** (-self.snr / 10)
-            return replace(data, noise=Gaussian(data.rms * math.sqrt(ratio / (1 + ratio))))
-        return data if self.sigma is None else replace(data, noise=Gaussian(self.sigma))
+            return data.with_sigma(data.rms * math.sqrt(ratio / (1 + ratio)))
+        return data if self.sigma is None else data.with_sigma(self.sigma)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +82,8 @@ class Data:
     peak: float | None = None
     nonnegative: bool = True
     unit: float = 1.0  # what a value of 1 is in the user's units
+    pattern: Tensor | None = None  # of Gaussian noise: each value's variance over the mean
+    estimated: bool = False  # the noise was not given
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -103,9 +115,25 @@ class Data:
     @cached_property
     def sigma(self) -> float:
         """The noise's root-mean-square size."""
-        if not isinstance(self.noise, Poisson):
+        if self.noise is None or isinstance(self.noise, Gaussian | Uneven):
             return math.nan if self.noise is None else self.noise.sigma
         return math.sqrt(float(self._sum(self.likelihood.variance(self.y))) / self.count)
+
+    def with_sigma(self, sigma: float) -> "Data":
+        return replace(
+            self, noise=Gaussian(sigma) if self.pattern is None or not sigma else Uneven(sigma, self.pattern)
+        )
+
+    def patterned(self, variance: Tensor) -> "Data":
+        variance = variance.expand(self.y.shape)
+        mean = self._sum(variance) * (1 + self.y.is_complex()) / self.count
+        return replace(self, pattern=self.masked(variance / mean - 1) + 1)
+
+    def facts(self) -> dict[str, Any]:
+        """The noise, in the user's units."""
+        if self.noise is None:
+            return {}
+        return self.noise.scaled(self.unit).facts() | {"noise_from": "estimated" if self.estimated else "given"}
 
     def misfit(self, x: Tensor) -> Tensor:
         """‖y − Φx‖²/M for Gaussian noise; in general h·NLL with h = 2σ²/M. It is near σ² at the truth."""
@@ -123,7 +151,7 @@ class Data:
         if isinstance(self.operator, LinearOperator):
             return self
         operator, y = self.operator.linearise(x[0], self.y[0])
-        return replace(self, operator=operator, y=y[None], noise=self.noise and Gaussian(self.sigma))
+        return replace(self, operator=operator, y=y[None], noise=self.noise and Gaussian(self.sigma), pattern=None)
 
     def masked(self, values: Tensor) -> Tensor:
         """`values`, with zeros where nothing is measured."""
@@ -174,7 +202,7 @@ def channels_last(values: Tensor, axis: int = 0) -> Tensor:
     return values.squeeze(axis) if values.shape[axis] == 1 else values.movedim(axis, -1).contiguous()
 
 
-def _checked(name: str, values: ArrayLike | Tensor, like: Tensor) -> Tensor:
+def _checked(name: str, values: ArrayLike | Tensor, like: Tensor, observed: Tensor | None = None) -> Tensor:
     values = as_tensor(values).detach().cpu()
     if values.shape not in (like.shape, (*like.shape, 3)):
         transposed = "; it looks transposed" if values.shape == like.shape[::-1] else ""
@@ -185,6 +213,9 @@ def _checked(name: str, values: ArrayLike | Tensor, like: Tensor) -> Tensor:
     if values.is_complex() and not like.is_complex():
         raise InputError(f"the {name} is complex, but the operator needs real values; give its magnitude")
     values = values.to(torch.complex64 if like.is_complex() else torch.float32, copy=True)
+    if observed is not None:  # a gap may hold anything
+        gaps = (observed.cpu() == 0).reshape(*observed.shape, *[1] * (values.ndim - like.ndim))
+        values.masked_fill_(gaps & ~values.isfinite(), 0)
     if bad := int((~values.isfinite()).sum()):
         raise InputError(f"the {name} has {bad:,} values that are NaN or infinite; replace them")
     return values

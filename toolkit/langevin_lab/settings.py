@@ -31,7 +31,7 @@ def _choice(table: Iterable[str], default: str, doc: str) -> Any:
 
 
 def _slices(text: str) -> int | str:
-    if not re.fullmatch(r"all|\d+|\d*:\d*(:[1-9]\d*)?", text, re.ASCII):
+    if not re.fullmatch(r"all|\d{1,9}|\d{0,9}:\d{0,9}(:[1-9]\d{0,8})?", text, re.ASCII):
         raise ValueError
     return int(text) if text.isdigit() else text
 
@@ -65,6 +65,9 @@ class Settings(param.Model):
 
     array: str | None = Field(
         default=None, doc="The name of the measurement's array, in an NPZ, MATLAB or HDF5 file that holds several."
+    )
+    axes: str | None = Field(
+        default=None, doc="CT: the order of the array's axes, such as view,slice,bin. By default the data tells."
     )
     slice: int | str | None = Field(
         default=None, doc="A slice counted from 0, a range such as 100:200, or all. A raw scan's default is the middle."
@@ -105,7 +108,10 @@ class Settings(param.Model):
         default=None, bounds=(0, 10**12), doc="Standard deviation of Gaussian noise, in the measurement's units."
     )
     photons: float | None = Field(
-        default=None, bounds=(0, 10**12), inclusive_bounds=OPEN, doc="Poisson noise: the mean count at intensity 1."
+        default=None,
+        bounds=(0, 10**12),
+        inclusive_bounds=OPEN,
+        doc="Poisson noise: the mean count at intensity 1, which is 1 / gain; of a raw scan, in the open beam.",
     )
 
     method: str = Field(
@@ -148,6 +154,11 @@ class Settings(param.Model):
     device: str = Field(default="auto", doc="auto (CUDA, else the CPU), cpu, cuda or cuda:N.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         default="auto", doc="Arithmetic of the network; auto is bfloat16 where the hardware has it."
+    )
+    tile: int | None = Field(
+        default=None,
+        bounds=(0, MAX_SIDE),
+        doc="Blur, denoising and inpainting: the side of a tile; 0 for none. By default only large images are tiled.",
     )
 
     @property
@@ -222,7 +233,7 @@ GROUPS = {
     "Image": ("size", "crop"),
     "Operator": ("operator", *dict.fromkeys(name for entry in OPERATORS.values() for name in entry.settings)),
     "Scan": (
-        *("array", "slice", "angles", "angle_range", "angle_unit", "center", "every", "data", "flats", "darks"),
+        *("array", "axes", "slice", "angles", "angle_range", "angle_unit", "center", "every", "data", "flats", "darks"),
         *("stripes", "bin_width", "source_distance", "detector_distance"),
     ),
     "Noise": (*NOISE_SETTINGS, "seed", "noise_seed"),
@@ -236,7 +247,7 @@ GROUPS = {
         "keep_samples",
     ),
     "Training": ("iterations", "minutes"),
-    "Machine": ("device", "precision"),
+    "Machine": ("device", "precision", "tile"),
 }
 
 

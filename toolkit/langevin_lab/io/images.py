@@ -1,8 +1,6 @@
 """Known images, from files or built in, as float32 in [0, 1]."""
 
-import math
 import os
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,12 +8,11 @@ import numpy as np
 
 from langevin_lab.errors import InputError
 from langevin_lab.io.files import PathLike, reading
+from langevin_lab.io.pictures import PICTURES, TIFFS, open_picture, plain_channels
+from langevin_lab.io.stored import Stored
 from langevin_lab.settings import MAX_SIDE, Settings
 
-MAX_FILE_VALUES = 150_000_000  # a 50-megapixel colour photograph
-PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
-SUFFIXES = (*PICTURES, ".tif", ".tiff", ".npy", ".dcm")
-AIR = -1024  # Hounsfield units
+SUFFIXES = (*PICTURES, *TIFFS, ".npy", ".dcm")
 
 # Each is a file that ships inside a library's wheel.
 BUILT_IN = {
@@ -39,8 +36,9 @@ def load_image(source: PathLike, size: int | None = None, *, crop: bool = False,
     """
     Settings.of(size=size)
     with reading(_locate(source), "a PNG, JPEG, TIFF, NPY or DICOM image") as path:
-        pixels, stretch = read_pixels(path)
-    image = _as_float(_planes(pixels, path.name), path.name, stretch=stretch)
+        stored = open_picture(path)
+    stretch = stored.notes.get("stretch", False)
+    image = _as_float(_planes(stored), path.name, stretch=stretch)
     if grey and image.ndim == 3:
         image = image @ np.array([0.2125, 0.7154, 0.0721])
     if crop:
@@ -74,84 +72,13 @@ def _locate(source: PathLike) -> Path:
     return Path(name).expanduser()
 
 
-def read_pixels(path: Path) -> tuple[np.ndarray, bool]:
-    """The pixels, and whether their units are arbitrary, so that their range is to be stretched onto [0, 1]."""
-    match path.suffix.lower():
-        case ".npy":
-            array = np.lib.format.open_memmap(path, mode="r")
-            _check_size(array.shape, path)
-            return np.array(array), False
-        case ".tif" | ".tiff":
-            return _read_tiff(path), False
-        case suffix if suffix in PICTURES:
-            return _read_picture(path), False
-        case _:  # scanners name DICOM files in any way
-            return _read_dicom(path)
-
-
-def _read_picture(path: Path) -> np.ndarray:
-    from PIL import Image, ImageOps
-
-    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as file:
-        _check_size((*file.size, len(file.getbands())), path)
-        picture = ImageOps.exif_transpose(file)
-        return np.asarray(
-            picture if picture.mode in ("1", "L", "I", "I;16", "I;16B", "F", "RGB") else picture.convert("RGBA")
-        )
-
-
-def _read_tiff(path: Path) -> np.ndarray:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
-        series, page = file.series[0], file.pages.first
-        _check_size(series.shape, path)
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
-            return _read_picture(path)  # Pillow applies palettes, inversion and colour spaces
-        if (
-            page.compression not in (tifffile.COMPRESSION.NONE, tifffile.COMPRESSION.ADOBE_DEFLATE)
-            and len(file.pages) == 1
-        ):
-            return _read_picture(path)  # and has the LZW and JPEG codecs, which tifffile lacks
-        pixels = series.asarray()
-        return np.moveaxis(pixels, 0, -1) if series.axes in ("SYX", "CYX") else pixels
-
-
-def _read_dicom(path: Path) -> tuple[np.ndarray, bool]:
-    import pydicom
-    from pydicom.pixels import apply_color_lut, apply_modality_lut
-
-    with warnings.catch_warnings(action="ignore"):  # pydicom warns of every odd tag
-        file = pydicom.dcmread(path, force=True)
-        if "Rows" not in file:
-            raise InputError(f"{path.name} holds no image that can be read; give a PNG, JPEG, TIFF, NPY or DICOM image")
-        _check_size((int(file.get("NumberOfFrames") or 1), file.Rows, file.Columns), path)
-        file.file_meta.setdefault("TransferSyntaxUID", pydicom.uid.ImplicitVRLittleEndian)
-        stored = file.pixel_array
-        if file.PhotometricInterpretation == "PALETTE COLOR":
-            return apply_color_lut(stored, file), False
-        if file.get("SamplesPerPixel", 1) > 1:
-            return stored, False
-        values = apply_modality_lut(stored, file).astype(np.float64)
-    if file.get("Modality") == "CT":  # Hounsfield units do not depend on how a viewer is told to show them
-        return np.where(stored == file.get("PixelPaddingValue"), AIR, values.clip(min=AIR)), True
-    return -values if file.PhotometricInterpretation == "MONOCHROME1" else values, True
-
-
-def _check_size(shape: tuple[int, ...], path: Path) -> None:
-    if math.prod(shape) > MAX_FILE_VALUES:
+def _planes(stored: Stored) -> np.ndarray:
+    image = stored.squeezed()
+    if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)) or 0 in image.shape:
         raise InputError(
-            f"{path.name} holds {math.prod(shape):,} values, past the limit of {MAX_FILE_VALUES:,}; crop it first"
+            f"{stored.path.name} has shape {stored.shape}; give one image, as (row, column) or (row, column, 3)"
         )
-
-
-def _planes(pixels: np.ndarray, name: str) -> np.ndarray:
-    image = pixels.squeeze()
-    if image.ndim == 3 and image.shape[2] in (2, 4):  # the last is opacity
-        image = image[..., :-1].squeeze()
-    if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] == 3)) or not image.size:
-        raise InputError(f"{name} has shape {pixels.shape}; give one image, as (row, column) or (row, column, 3)")
-    return image[..., 0] if image.ndim == 3 and (image == image[..., :1]).all() else image
+    return plain_channels(image.read())
 
 
 def _as_float(image: np.ndarray, name: str, *, stretch: bool) -> np.ndarray:

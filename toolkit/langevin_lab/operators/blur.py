@@ -89,7 +89,8 @@ def _normalised(psf: ArrayLike, shape: tuple[int, int]) -> Tensor:
         )
     if not (kernel.isfinite().all() and kernel.sum() > 0):
         raise InputError(f"the PSF sums to {kernel.sum():g}; give finite values with a positive sum")
-    return (kernel / kernel.sum()).float()
+    # A stored PSF is taken as it is, so that a resumed run has the same bits.
+    return kernel.float().clone() if abs(kernel.sum() - 1) < 1e-5 else (kernel / kernel.sum()).float()
 
 
 def mirrored(length: int, margin: int, canvas: int, device: torch.device | None = None) -> Tensor:
