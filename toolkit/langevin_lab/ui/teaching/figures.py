@@ -8,7 +8,9 @@ from typing import Any
 
 import matplotlib.figure
 import numpy as np
+import PIL.Image
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.typing import ArrayLike
 
 from langevin_lab.diagnostics import psnr
@@ -58,7 +60,10 @@ class Figure:
         return sheet
 
     def _repr_png_(self) -> bytes:
-        self.draw().savefig(file := io.BytesIO(), format="png")
+        """With a palette, which takes a third of the bytes."""
+        pixels, _ = (canvas := FigureCanvasAgg(self.draw())).print_to_buffer()
+        picture = PIL.Image.frombytes("RGBA", canvas.get_width_height(), pixels).convert("RGB")
+        picture.quantize(method=PIL.Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
 
 

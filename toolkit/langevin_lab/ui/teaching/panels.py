@@ -1,6 +1,7 @@
 """Panels that answer to the mouse. They need a running kernel, and `panel.extension()` first."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import panel as pn
@@ -15,7 +16,21 @@ from langevin_lab.ui.trainer import Trainer
 from langevin_lab.ui.uploads import Upload
 
 
-def sliders(draw: Callable[..., Figure], **choices: Sequence[Any]) -> Viewable:
+@dataclass(frozen=True)
+class Live:
+    """A panel, and what stands for it where the notebook is only read: a picture or a note, by its MIME type."""
+
+    panel: Viewable
+    still: Mapping[str, Any]
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        from IPython.core.formatters import format_display_data
+
+        data, metadata = format_display_data(self.panel, include, exclude)
+        return {**data, **self.still}, metadata
+
+
+def sliders(draw: Callable[..., Figure], **choices: Sequence[Any]) -> Live:
     """A figure that is drawn again whenever one of its arguments is changed. Each starts at its middle choice."""
     widgets = {
         name: ui.DiscreteSlider(
@@ -28,10 +43,10 @@ def sliders(draw: Callable[..., Figure], **choices: Sequence[Any]) -> Viewable:
         for name, values in choices.items()
     }
     picture = pn.pane.PNG(pn.bind(lambda **chosen: draw(**chosen)._repr_png_(), **widgets))
-    return ui.Column(ui.Row(*widgets.values()), picture)
+    return Live(ui.Column(ui.Row(*widgets.values()), picture), {"image/png": picture.object})
 
 
-def explore(results: Mapping[str, Result] | None = None, **settings: Any) -> Viewable:
+def explore(results: Mapping[str, Result] | None = None, **settings: Any) -> Live:
     """The sampler explorer, with these results open in it. Its Run button starts from `settings`."""
     explorer = Explorer(**settings)
     for name, result in (results or {}).items():
@@ -39,12 +54,13 @@ def explore(results: Mapping[str, Result] | None = None, **settings: Any) -> Vie
     return _fitted(explorer)
 
 
-def trainer(**settings: Any) -> Viewable:
+def trainer(**settings: Any) -> Live:
     """The prior trainer. Its Run button starts from `settings`."""
     return _fitted(Trainer(**settings))
 
 
-def _fitted(app: LiveApp) -> Viewable:
+def _fitted(app: LiveApp) -> Live:
     """A notebook's column is too narrow for a sidebar, so the settings fold away above the plots."""
     fold = ui.Accordion(("Settings", app.sidebar), dynamic=True, title_variant="body1", width=420)
-    return ui.Column(fold, app.main, sizing_mode="stretch_width")
+    note = "*The app appears here when you run this cell.*"
+    return Live(ui.Column(fold, app.main, sizing_mode="stretch_width"), {"text/markdown": note})

@@ -1,0 +1,87 @@
+"""Runs the notebooks with their solutions, checks their claims, and stores their still outputs.
+
+python docs/notebook_runner.py [NOTEBOOK...]
+"""
+
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nbformat
+from nbclient import NotebookClient
+from nbformat import NotebookNode
+from nbformat.v4 import new_code_cell, new_notebook
+
+NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+STILLS = ("image/gif", "image/png", "text/markdown", "text/html", "text/plain")  # the first that an output has is kept
+
+
+def read(path: Path) -> NotebookNode:
+    return nbformat.read(path, as_version=4)
+
+
+def solutions(cell: NotebookNode) -> list[str]:
+    """The code that a Markdown cell folds away."""
+    folds = re.findall(r"<details>.*?</details>", cell.source, re.DOTALL)
+    return [code for fold in folds for code in re.findall(r"```python\n(.*?)```", fold, re.DOTALL)]
+
+
+def cells_to_run(notebook: NotebookNode, *, shortened: bool) -> Iterator[NotebookNode]:
+    """The notebook's own code cells, and new ones for what its metadata and its folds hold.
+
+    A shortened run is too rough for the claims. They are checked last, so that a false one hides no other.
+    """
+    if not shortened:
+        yield new_code_cell("_claims = {}")
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            yield cell
+        if shortened and "shortened" in cell.metadata:
+            yield new_code_cell(cell.metadata.shortened)
+        yield from map(new_code_cell, solutions(cell) if cell.cell_type == "markdown" else ())
+        for claim in () if shortened else cell.metadata.get("claims", ()):
+            yield new_code_cell(f"_claims[{claim!r}] = bool({claim})")
+    if not shortened:
+        yield new_code_cell("assert all(_claims.values()), [claim for claim, true in _claims.items() if not true]")
+
+
+def run(cells: list[NotebookNode], folder: Path | str, **options: Any) -> None:
+    """Fills in the cells' outputs. The options are those of `NotebookClient`."""
+    script = new_notebook()
+    script.cells = cells
+    client = NotebookClient(script, resources={"metadata": {"path": str(folder)}}, record_timing=False, **options)
+    try:
+        client.execute()
+    finally:
+        if client.kc is not None:
+            client.kc.stop_channels()
+
+
+def keep_stills(notebook: NotebookNode) -> None:
+    """Drops the scripts and the state of live panels, which take megabytes and are dead without their kernel."""
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        cell.execution_count = count
+        cell.outputs = [] if "setup" in cell.metadata.get("tags", ()) else cell.outputs
+        for output in cell.outputs:
+            if "data" in output:
+                kind = next(kind for kind in STILLS if kind in output.data)
+                output.data, output.metadata = {kind: output.data[kind]}, {}
+            if "execution_count" in output:
+                output.execution_count = count
+
+
+def render(path: Path) -> None:
+    notebook = read(path)
+    with tempfile.TemporaryDirectory() as folder:
+        run(list(cells_to_run(notebook, shortened=False)), folder, coalesce_streams=True)
+    keep_stills(notebook)
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    for path in [Path(name) for name in sys.argv[1:]] or NOTEBOOKS:
+        print(path.name, flush=True)
+        render(path)
