@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 BIN := .venv/bin
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints constraints.txt --editable .
 
-.PHONY: run test lint benchmark-tools
+.PHONY: run test lint docs notebooks benchmark-tools
 
 run: .venv/.app
 	$(BIN)/panel serve apps/sampler_explorer.py --address localhost --show
@@ -16,6 +16,13 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs --doctree-dir build/doctrees . build/site
+	@echo "Open build/site/index.html"
+
+notebooks: .venv/.test
+	$(BIN)/python docs/notebook_runner.py
 
 benchmark-tools: .venv/.test
 	$(INSTALL) --group benchmark
@@ -33,4 +40,8 @@ benchmark-tools: .venv/.test
 
 .venv/.test: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
 	$(INSTALL) --group test
+	touch $@
+
+.venv/.docs: pyproject.toml constraints.txt | .venv/pyvenv.cfg $(UV)
+	$(INSTALL) --group docs
 	touch $@

@@ -14,9 +14,11 @@ import nbformat
 from nbclient import NotebookClient
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
+from traitlets.config import Config
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
-STILLS = ("image/gif", "image/png", "text/markdown", "text/html", "text/plain")  # the first that an output has is kept
+CONFIG = Config(KernelManager={"transport_encryption": "auto"})
+STILLS, TEXTS = ("image/gif", "image/png", "text/markdown"), ("text/html", "text/plain")  # an output keeps its first
 
 
 def read(path: Path) -> NotebookNode:
@@ -52,9 +54,9 @@ def run(cells: list[NotebookNode], folder: Path | str, **options: Any) -> None:
     """Fills in the cells' outputs. The options are those of `NotebookClient`."""
     script = new_notebook()
     script.cells = cells
-    client = NotebookClient(script, resources={"metadata": {"path": str(folder)}}, record_timing=False, **options)
+    client = NotebookClient(script, config=CONFIG, record_timing=False, **options)
     try:
-        client.execute()
+        client.execute(cwd=folder)
     finally:
         if client.kc is not None:
             client.kc.stop_channels()
@@ -64,13 +66,18 @@ def keep_stills(notebook: NotebookNode) -> None:
     """Drops the scripts and the state of live panels, which take megabytes and are dead without their kernel."""
     for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
         cell.execution_count = count
-        cell.outputs = [] if "setup" in cell.metadata.get("tags", ()) else cell.outputs
+        cell.outputs = [output for output in cell.outputs if "data" not in output or _still(output)]
         for output in cell.outputs:
             if "data" in output:
-                kind = next(kind for kind in STILLS if kind in output.data)
-                output.data, output.metadata = {kind: output.data[kind]}, {}
+                output.data, output.metadata = _still(output), {}
             if "execution_count" in output:
                 output.execution_count = count
+
+
+def _still(output: NotebookNode) -> dict[str, str]:
+    scripted = any(kind.startswith("application/") for kind in output.data)
+    kinds = [kind for kind in (STILLS if scripted else STILLS + TEXTS) if kind in output.data]
+    return {kind: output.data[kind] for kind in kinds[:1]}
 
 
 def render(path: Path) -> None:

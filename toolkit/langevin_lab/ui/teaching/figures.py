@@ -1,7 +1,7 @@
 """Still figures. They are PNG images, so a saved notebook shows them with no kernel and no script."""
 
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -97,7 +97,7 @@ def maps(pictures: Mapping[str, ArrayLike]) -> Figure:
 
 def plot(
     title: str,
-    lines: Mapping[str, Any],
+    lines: Mapping[str, Any] | Iterable[Any],
     x: str = "iteration",
     *,
     log: str = "",
@@ -105,14 +105,15 @@ def plot(
     limits: tuple[float | None, float | None] = (None, None),
     shade: float = 0,
 ) -> Figure:
-    """Curves by their labels. Each is a sequence of values, a pair (xs, ys), or a dictionary {x: y}.
+    """Curves by their labels, or in a list with none. Each is a sequence of values, a pair (xs, ys), or a dictionary {x: y}.
 
     `log` names the logarithmic axes, as "x", "y" or "xy". `marks` are labelled levels, `limits` bound the y axis,
     and `shade` greys the plot up to that x.
     """
+    labelled = list(lines.items()) if isinstance(lines, Mapping) else [("", line) for line in lines]
 
     def draw(axes: Axes) -> None:
-        for n, (label, line) in enumerate(lines.items()):
+        for n, (label, line) in enumerate(labelled):
             xs, ys = _points(line)
             marker = "o" if len(ys) < 16 else ""
             axes.plot(xs, ys, label=label, color=COLOURS[n % len(COLOURS)], lw=1.2, marker=marker, markersize=4)

@@ -25,7 +25,7 @@ def learned(prior: Prior) -> Figure:
     taps = prior.ridge.pieces()[0]
     filters = mosaic(list((taps / taps.abs().amax((1, 2), keepdim=True)).numpy()))
     profiles = prior.ridge.profiles(torch.from_numpy(RESPONSES)).numpy()
-    lines = {f"_{n}": (RESPONSES, profile) for n, profile in enumerate(profiles)}  # an underscore hides the label
+    lines = [(RESPONSES, profile) for profile in profiles]
     return images({"Filters": filters}, window=(-1, 1)) + plot("Profiles ψ", lines, "filter response")
 
 
