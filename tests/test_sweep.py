@@ -125,7 +125,7 @@ def test_a_failed_cell_loses_nothing_else_and_is_tried_again(slices, tmp_path, c
     assert [row["status"] for row in summary(tmp_path / "out")] == 2 * ["failed"] + 4 * ["finished"]
     shutil.copy(tmp_path / "slices/head.npy", tmp_path / "slices/broken.npy")
     assert main(arguments) == 0
-    assert "6 finished (4 were already done)" in capsys.readouterr().out
+    assert "6 finished (4 already done)" in capsys.readouterr().out
 
 
 def test_a_dry_run_lists_the_cells_and_writes_nothing(slices, tmp_path, capsys):

@@ -31,6 +31,7 @@ def sweep(
     overwrite: Annotated[bool, Parameter(help="Run every cell again.", show_default=False)] = False,
 ) -> int:
     """Run a grid of settings, in parallel."""
+    from langevin_lab.sweep.results import described
     from langevin_lab.sweep.runner import Sweep
 
     planned = Sweep(file)
@@ -46,20 +47,16 @@ def sweep(
         return INTERRUPTED
     failures = [row for row in results.rows if row["status"] == "failed"]
     for row in failures[:FAILURES_SHOWN]:
-        print(f"Failed: {_described(row, list(planned.axes))}: {row['message']}", file=sys.stderr)
-    print(f"{results.summary()} ({results.kept:,} were already done). Wrote {out / 'summary.csv'}")
+        print(f"Failed: {described(row, planned.axes)}: {row['message']}", file=sys.stderr)
+    kept = f" ({results.kept:,} already done)" if results.kept else ""
+    print(f"{results.summary()}{kept}. Wrote {out / 'summary.csv'}")
     return SOME_FAILED if failures else 0
 
 
 def _list(rows: "list[Row]", axes: list[str]) -> None:
+    from langevin_lab.sweep.results import described
+
     for row in rows:
-        print(f"{'to run' if row['status'] == 'waiting' else 'done  '}  {_described(row, axes)}")
+        print(f"{'to run' if row['status'] == 'waiting' else 'done  '}  {described(row, axes)}")
     waiting = sum(row["status"] == "waiting" for row in rows)
     print(f"{len(rows):,} cell{'s' * (len(rows) != 1)}, {waiting:,} to run", file=sys.stderr)
-
-
-def _described(row: "Row", axes: list[str]) -> str:
-    from langevin_lab.sweep.results import label
-
-    names = dict.fromkeys(("image", "measurement", "method", *axes))
-    return " ".join(f"{name}={label(row[name])}" for name in names if name in row)

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -151,6 +151,8 @@ def load_sweep(folder: PathLike) -> SweepResults:
         index = json.loads(path.read_bytes())
         check_version(INDEX, index["format_version"], FORMAT_VERSION)
         index["running"] &= time.time() - path.stat().st_mtime < 6 * PULSE_SECONDS  # or else it was killed
+        if not index["cells"] or not all({"method", "file", "status"} <= row.keys() for row in index["cells"]):
+            raise ValueError("its cells are missing")
         return SweepResults(Path(folder), index)
 
 
@@ -165,6 +167,12 @@ def label(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.12g}"
     return str(_named(value)).encode(errors="replace").decode()
+
+
+def described(row: Row, axes: Iterable[str]) -> str:
+    """What tells a cell from the others."""
+    names = dict.fromkeys(("image", "measurement", "method", *axes))
+    return " ".join(f"{name}={label(row[name])}" for name in names if name in row)
 
 
 def _ordered(values: list[Any]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""The sweep browser. It loads no torch, since the cells run in other processes."""
