@@ -8,6 +8,8 @@ from torch import Tensor
 
 from langevin_lab.streams import normal_like
 
+PATTERN_RANGE = 100.0  # the most that one ray's variance is let exceed another's; past it, solvers slow down
+
 
 def squared(values: Tensor) -> Tensor:
     return values.real.square() + values.imag.square() if values.is_complex() else values.square()

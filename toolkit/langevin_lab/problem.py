@@ -186,7 +186,7 @@ def simulate(
         y, sigma = clean + noise, Data(operator.to(noise.device), noise, None).rms
     elif sigma is not None:
         y = Gaussian(sigma).draw(clean, generator) * observed
-    elif clean.is_complex() or clean.min() < -1e-4:
+    elif clean.is_complex() or clean.min() < -0.05 * clean.abs().max():  # a band-limited projector rings a little
         raise InputError("this operator's output is not an intensity, so it has no photon noise; give snr or sigma")
     else:
         assert photons is not None

@@ -54,7 +54,7 @@ def matching(contents: Contents, names: Iterable[str]) -> list[str]:
 def find(contents: Contents, names: Iterable[str], near: str = "") -> Stored | None:
     """An array by one of its names. Of several, the one whose place in the file is closest to `near`."""
     found = matching(contents, names)
-    return contents[max(found, key=lambda key: len(os.path.commonprefix([key, near])))] if found else None
+    return contents[max(found, key=lambda key: len(set(key.split("/")) & set(near.split("/"))))] if found else None
 
 
 def pick(contents: Contents, path: PathLike, role: str, name: str | None = None, *, axes: int = 2) -> str:

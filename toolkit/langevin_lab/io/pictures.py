@@ -19,6 +19,7 @@ from langevin_lab.io.stored import Index, Stored, check_size, millimetres
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".webp")
 TIFFS = (".tif", ".tiff")
+FORMATS = ("PNG", "JPEG", "BMP", "WEBP", "TIFF")  # Pillow would try any other too, and runs a program for some
 AIR = -1024  # Hounsfield units
 
 
@@ -48,7 +49,7 @@ def plain_channels(pixels: np.ndarray) -> np.ndarray:
 def _pillow_pages(path: Path, numbers: list[int]) -> Iterator[np.ndarray]:
     from PIL import Image, ImageOps
 
-    with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+    with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as file:
         for number in numbers:
             file.seek(number)
             check_size(path.name, (*file.size, len(file.getbands())))
@@ -72,7 +73,7 @@ def _whole_tiff(path: Path) -> Iterator[Any]:
     thread = threading.get_ident()
     tifffile.logger().addFilter(note)
     try:
-        with tifffile.TiffFile(path) as file:
+        with tifffile.TiffFile(path, _multifile=False) as file:  # OME metadata may name any other file
             yield file
     finally:
         tifffile.logger().removeFilter(note)
@@ -116,9 +117,7 @@ def _pages(path: Path, shape: tuple[int, ...], dtype: np.dtype, count: int, deco
 
 
 def _tiff_pages(path: Path, numbers: list[int]) -> Iterator[np.ndarray]:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
+    with _whole_tiff(path) as file:
         for number in numbers:
             page = file.pages[number].aspage()
             for shape in (page.shape, page.chunks):

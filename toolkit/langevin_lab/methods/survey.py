@@ -1,14 +1,19 @@
 """A first look at a measurement: its scale, its sign and, if that is not given, its noise."""
 
+import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool1d
 
 from langevin_lab.errors import InputError
+from langevin_lab.methods import noise_curve
 from langevin_lab.methods.direct import classical
 from langevin_lab.methods.primal_dual import PrimalDual, linear, usual_weight
-from langevin_lab.noise import Gaussian
+from langevin_lab.noise import PATTERN_RANGE, Gaussian
+from langevin_lab.operators import Blur, Denoise, Inpaint, Tomography
 from langevin_lab.operators.base import inner
 from langevin_lab.priors.variation import blur
 from langevin_lab.problem import Data
@@ -25,7 +30,7 @@ def survey(data: Data, *, bounded: bool = False, needs_noise: bool = True) -> Da
         data = data.scaled(1 / data.rms)
         data = data.scaled(1 / (float(blur(blur(classical(data))).abs().max()) or 1.0))
     if needs_noise and data.noise is None:
-        data = _with_noise(data)
+        data = replace(_with_noise(data), estimated=True)
     if not (needs_noise and data.operator.homogeneous):
         return data
     if bounded and data.peak is not None:
@@ -56,18 +61,58 @@ def _solve(local: Data, start: Tensor, y: Tensor, steps: int = 20) -> Tensor:
 
 
 def _with_noise(data: Data) -> Data:
-    """Finds the σ at which TV, weighted for that σ, leaves a residual of that σ.
+    if isinstance(data.operator, Tomography):
+        return _with_scan_noise(data)
+    plain = data.pattern is None and not data.y.is_complex()
+    seen, pictured = data.masked(torch.ones_like(data.y.real)) > 0, isinstance(data.operator, Denoise | Blur | Inpaint)
+    if plain and pictured and (curve := noise_curve.of_picture(data.y, data.operator.observed)):
+        return replace(data, noise=noise_curve.law(curve, data.y[seen]))
+    sigma, image = _residual_noise(data, 0.03 * data.rms)
+    if plain:
+        squares = (data.y - data.operator.forward(image))[seen].square()
+        # A pixel's own noise must not decide its level.
+        levels = data.operator.forward(blur(image) if data.y.shape == image.shape else image)[seen]
+        curve = noise_curve.grouped(levels.cpu(), (squares * sigma**2 / squares.mean().clamp(min=1e-30)).cpu())
+        if curve and not isinstance(noise := noise_curve.law(curve, data.y[seen]), Gaussian):
+            return replace(data, noise=noise)
+    return data.with_sigma(sigma)
+
+
+def _with_scan_noise(data: Data) -> Data:
+    """Detail inflates the differences along the detector, and a scanner's faults inflate the views' inconsistency."""
+    curve, spare = noise_curve.of_sinogram(data), noise_curve.inconsistency(data)
+    rough = math.sqrt(np.average(curve.variances, weights=curve.counts)) if curve else 0.03 * data.rms
+    if curve and spare is not None and spare < 1.15 * rough:
+        sigma = spare
+    else:
+        sigma = _residual_noise(data, rough)[0]
+    if curve and data.pattern is None and rough < 1.2 * sigma:  # the differences are mostly noise
+        if rate := noise_curve.growth(curve):
+            smooth = avg_pool1d(data.y, 5, 1, 2, count_include_pad=False).clamp(curve.levels[0], 1.2 * curve.levels[-1])
+            data = data.patterned((rate * (smooth - smooth.min())).clamp(max=math.log(PATTERN_RANGE)).exp())
+            sigma = (noise_curve.inconsistency(data) or sigma) if sigma == spare else sigma
+        elif not isinstance(noise := noise_curve.law(curve, data.y), Gaussian):
+            return replace(data, noise=noise)
+    return data.with_sigma(max(sigma, 1e-5 * data.rms))
+
+
+def _residual_noise(data: Data, sigma: float) -> tuple[float, Tensor]:
+    """The σ at which TV, weighted for that σ, leaves a residual of that σ; and TV's image. It starts from `sigma`.
 
     The residual is divided by its degrees of freedom, which a twin solve on a nudged measurement counts.
     """
-    image, sigma = classical(data), 0.03 * data.rms
-    for _ in range(6):
-        local = replace(data, noise=Gaussian(sigma), nonnegative=data.peak is not None).linearised(image)
+    image, least = classical(data), 1e-5 * data.rms
+    for turn in range(6):
+        sigma = max(sigma, least)
+        local = replace(data.with_sigma(sigma), nonnegative=data.peak is not None).linearised(image)
+        sizes = local.likelihood.variance(local.y).sqrt()
         nudge = local.masked(normal_like(local.y, stream(0, "noise estimate")))
-        y = torch.stack([local.y, local.y + 0.3 * sigma * nudge])
+        y = torch.stack([local.y, local.y + 0.3 * sizes * nudge])
         image, twin = _solve(local, torch.stack([image, image]), y, 30)
-        residual = local.y - linear(local).forward(image)
-        unfitted = nudge - linear(local).forward(twin - image) / (0.3 * sigma)
+        residual = (local.y - linear(local).forward(image)) / sizes
+        unfitted = nudge - linear(local).forward(twin - image) / (0.3 * sizes)
         freedom = inner(nudge, unfitted).clamp(min=0.02 * local.count)
-        sigma = max(float((inner(residual, residual) / freedom).sqrt()), 1e-5 * data.rms)
-    return replace(data, noise=Gaussian(sigma))
+        sigma *= (change := float((inner(residual, residual) / freedom).sqrt()))
+        if turn and abs(change - 1) < 0.02:
+            break
+    return max(sigma, least), image

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from langevin_lab.operators.moments import harmonics, polynomials
 from langevin_lab.scans.counts import margins
 
 MOST_VIEWS = 400  # more add time, and no accuracy that matters
-MOST_ORDERS = 16
+MOST_ORDERS = 24
 SEAM = 12.0  # degrees; a view is not predicted from neighbours that are further apart
 
 
@@ -59,19 +60,18 @@ def _parallel(values: np.ndarray, angles: np.ndarray) -> Axis:
 
 
 def moments(values: np.ndarray, angles: np.ndarray) -> Axis:
-    """About the axis, the n-th moment of a view is a trigonometric polynomial of degree n in its angle.
+    """The axis about which the views' moments are consistent.
 
-    These are the Helgason-Ludwig conditions. Each order counts by how well it can be met, so that noise and a
-    scanner's faults weigh themselves.
+    Each order counts by how well it can be met, so that noise and a scanner's faults weigh themselves.
     """
     order = np.argsort(angles % 360)[:: math.ceil(len(angles) / MOST_VIEWS)]
-    values, theta = values[order], np.deg2rad(angles[order])
+    values, angles = values[order], angles[order]
     values = values - np.median(np.stack([values[:, :2], values[:, -2:]]), (1, 2)).min()
     bins = np.arange(values.shape[1])
     if not abs(mass := values.sum()) > 0.05 * np.abs(values).sum():
         return Axis(0.0, math.inf)
-    center, highest = float((values @ bins).sum() / mass), min(MOST_ORDERS, len(values) // 3, len(bins) // 6)
-    allowed = [_harmonics(theta, degree) for degree in range(1, max(highest, 1) + 1)]
+    center, highest = float((values @ bins).sum() / mass), min(MOST_ORDERS, len(values) // 2, len(bins) // 6)
+    allowed = [harmonics(angles, degree) for degree in range(1, max(highest, 1) + 1)]
     found = Axis(center, math.inf)
     for count in (1, 1, 3, *[len(allowed)] * 4):
         if not 0 <= found.center <= bins[-1]:
@@ -80,20 +80,13 @@ def moments(values: np.ndarray, angles: np.ndarray) -> Axis:
     return found
 
 
-def _harmonics(theta: np.ndarray, degree: int) -> np.ndarray:
-    """An orthonormal basis for the ways in which a moment of this degree can change with the angle."""
-    phases = np.outer(theta, np.arange(degree % 2, degree + 1, 2))
-    basis, sizes, _ = np.linalg.svd(np.hstack([np.cos(phases), np.sin(phases)]), full_matrices=False)
-    return basis[:, sizes > 1e-9 * sizes[0]]
-
-
 def _refine(values: np.ndarray, allowed: list[np.ndarray], center: float) -> Axis:
     """One Gauss-Newton step."""
     views, bins = values.shape
     reach = max(center, bins - 1 - center) + 1
 
     def about(place: float) -> np.ndarray:
-        return values @ np.polynomial.legendre.legvander((np.arange(bins) - place) / reach, len(allowed))[:, 1:]
+        return values @ polynomials(bins, place, len(allowed), reach)[:, 1:]
 
     here, slopes = about(center), (about(center + 0.01) - about(center - 0.01)) / 0.02
     pull = stiffness = misfit = 0.0

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from langevin_lab.noise import PATTERN_RANGE
+
 DEAD = 0.1  # a pixel's response to the open beam, against its neighbours'
 ZINGER = 0.5  # the least drop in attenuation, against all four neighbours, that is taken for a stray hit
-NOISE_RANGE = 100.0  # the most that a variance exceeds the open beam's; past it, solvers slow down
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Sinogram:
             return None
         # A value's own noise must not set its weight, or the fit leans to the values that came out low.
         smooth = ndimage.gaussian_filter1d(self.values, 1.5, axis=1, mode="nearest")
-        return np.exp(smooth.clip(-1, smooth.min().clip(0, 20) + np.log(NOISE_RANGE))) / self.beam
+        return np.exp(smooth.clip(-1, smooth.min().clip(0, 20) + np.log(PATTERN_RANGE))) / self.beam
 
 
 def margins(values: np.ndarray) -> np.ndarray:

@@ -143,7 +143,8 @@ class Source:
         if order is None and self.settings.axes:
             example = "view,bin" if stored.ndim == 2 else "view,slice,bin"
             raise InputError(
-                f"axes is {self.settings.axes!r}, but {self.name} has shape {stored.shape}; name each axis, as in {example}"
+                f"axes is {self.settings.axes!r}, but {self.name} has shape {stored.shape}; name each axis, "
+                f"as in {example}"
             )
         if (
             order is None
