@@ -24,6 +24,8 @@ _HOMES = {
     "resume": "api",
     "iterate": "api",
     "reconstruct": "api",
+    "reconstruct_volume": "volume.runner",
+    "export": "volume.exporting",
     "Sweep": "sweep.runner",
     "run_sweep": "sweep.runner",
     "SweepResults": "sweep.results",
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from langevin_lab.settings import Settings  # noqa: F401
     from langevin_lab.sweep.results import SweepResults, load_sweep  # noqa: F401
     from langevin_lab.sweep.runner import Sweep, run_sweep  # noqa: F401
+    from langevin_lab.volume.exporting import export  # noqa: F401
+    from langevin_lab.volume.runner import reconstruct_volume  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

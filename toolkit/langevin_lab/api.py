@@ -3,16 +3,20 @@
 import os
 import runpy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from langevin_lab.checkpoints import Own, Stored, keep
 from langevin_lab.errors import InputError
-from langevin_lab.io.files import PathLike, check_output, reading
-from langevin_lab.io.result import Result
+from langevin_lab.io.files import PathLike, check_output, checkpoint_path, reading
+from langevin_lab.io.result import MAX_RESULT_BYTES, Result
 from langevin_lab.io.tensors import AnyPrior, load_prior
 from langevin_lab.measurements import Measurements, make_problem
+from langevin_lab.operators import Operator
 from langevin_lab.problem import Problem
 from langevin_lab.registry import SAMPLERS
 from langevin_lab.run import Run
@@ -27,13 +31,18 @@ def iterate(
     *,
     network: nn.Module | None = None,
     prior: AnyPrior | PathLike | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
     **settings: Any,
 ) -> Run:
     """Start a run whose loop the caller owns. It yields an `Update` a step, and has `result()`.
 
     `method` is a name, or your own sampler. With no `problem`, one is simulated from `image=` and the other settings.
+    `out` names a result file that is rewritten every few seconds, for `resume`.
     """
     sampler = None
+    if out is not None:
+        check_output(out, overwrite=overwrite)
     if not isinstance(method, str):
         sampler = method
         kind = method if isinstance(method, type) else type(method)
@@ -46,7 +55,8 @@ def iterate(
     if ":" in method:
         sampler = _own_sampler(sampler or _load_class(method), chosen)
     problem = make_problem(chosen) if problem is None else _with_noise(problem, chosen)
-    return Run(problem, chosen, sampler, network, None if prior is None else prior.for_method(chosen.method))
+    run = Run(problem, chosen, sampler, network, None if prior is None else prior.for_method(chosen.method))
+    return run if out is None else keep(run, out, overwrite=overwrite)
 
 
 def reconstruct(problem: Problem | None = None, method: Any = "adam-ld", **settings: Any) -> Result:
@@ -89,11 +99,44 @@ def train(measurements: PathLike | Sequence[Problem], method: str = "ridge", **s
     return iterate_training(measurements, method, **settings).finish()
 
 
-def resume(checkpoint: PathLike) -> Training:
-    """The training that a checkpoint holds, ready to go on: `resume(path).finish()`."""
-    training = Training.resume(checkpoint)
-    training.checkpoint = partial(training.save_checkpoint, checkpoint)
-    return training
+def resume(
+    path: PathLike,
+    *,
+    iterations: int | None = None,
+    method: Any = None,
+    network: nn.Module | None = None,
+    operator: Operator | None = None,
+) -> Run | Training:
+    """The run or training that a file holds, ready to go on: `resume(path).finish()`. It writes to the same file.
+
+    `iterations` lengthens a run. A file holds no code, so give again any sampler, network or operator of your own.
+    """
+    if (checkpoint := _training_checkpoint(path)) is not None:
+        if (iterations, method, network, operator) != (None,) * 4:
+            raise InputError("training goes on with the settings that it began with; give only its file")
+        training = Training.resume(checkpoint)
+        training.checkpoint = partial(training.save_checkpoint, checkpoint)
+        return training
+    stored = Stored(path)
+    if method is not None and "method" in stored.recipe["own"]:
+        method = _own_sampler(_load_class(method) if isinstance(method, str) else method, stored.settings)
+    run = keep(stored.reopen(Own(method, network, operator), iterations), path, overwrite=True)
+    run.defer_checkpoint()
+    return run
+
+
+def _training_checkpoint(path: PathLike) -> Path | None:
+    """The checkpoint that `path` is or has beside it, unless it is a run's result."""
+    import h5py
+
+    if h5py.is_hdf5(path):
+        return None
+    if checkpoint_path(path).exists():
+        return checkpoint_path(path)
+    if not os.path.isfile(path):
+        raise InputError(f"{path} is not there; give the --out of a run that reached its first checkpoint")
+    with reading(path, "a result or a checkpoint", MAX_RESULT_BYTES) as file, file.open("rb") as content:
+        return file if content.read(9).endswith(b"{") else None  # safetensors starts with a length, then JSON
 
 
 def _with_noise(problem: Problem, settings: Settings) -> Problem:
@@ -102,10 +145,13 @@ def _with_noise(problem: Problem, settings: Settings) -> Problem:
     noise: dict[str, Any] = settings.given(NOISE_SETTINGS)
     if not noise or noise in (problem.noise_settings(), {name: problem.origin.get(name) for name in noise}):
         return problem
-    return Problem(problem.operator, problem.measurement, truth=problem.truth, peak=problem.peak, **noise)
+    variance = None if "photons" in noise else problem.variance
+    return replace(problem, **dict.fromkeys(NOISE_SETTINGS) | noise, variance=variance, origin={})
 
 
 def _load_class(method: str) -> Any:
+    if ":" not in method:
+        raise InputError(f"method is {method!r}; give your own sampler as file.py:Class")
     file, name = method.rsplit(":", 1)
     with reading(file, "a Python file") as path:
         found = runpy.run_path(str(path))

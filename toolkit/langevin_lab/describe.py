@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from langevin_lab import __version__
+from langevin_lab import __version__, recipe, scans
 from langevin_lab.diagnostics import calibration, chain, convergence
 from langevin_lab.diagnostics.intervals import ErrorModel
+from langevin_lab.diagnostics.scores import psnr
+from langevin_lab.io.netcdf import Contents, Variable
 from langevin_lab.io.result import FORMAT_VERSION, Result
 from langevin_lab.methods.sampling import Sampling
+from langevin_lab.methods.tiles import Tiles
 from langevin_lab.operators import Operator
 from langevin_lab.problem import channels_last
 from langevin_lab.registry import OPERATORS
@@ -23,28 +26,28 @@ if TYPE_CHECKING:
 type Variables = dict[str, tuple[tuple[str, ...], Any]]  # name: (axes, values), as xarray takes them
 
 
-def describe(run: "Run") -> Result:
-    import xarray
-
-    variables = (
-        inputs(run) | images(run) | traces(run) | diagnostics(run) | samples(run) | error_model(run) | checks(run)
-    )
-    dataset = xarray.Dataset(variables, attrs=attributes(run))
-    dataset.estimate.attrs["estimator"] = run.method.estimator
-    if isinstance(run.method, Sampling) and "posterior_std" in dataset:
-        dataset.posterior_std.attrs.update(run.method.spread)
-    return Result(dataset)
+def describe(run: "Run", *, brief: bool = False) -> Result:
+    """`brief` leaves out the samples and the diagnostics, which a checkpoint can do without."""
+    found = inputs(run) | images(run) | traces(run)
+    if not brief:
+        found |= diagnostics(run) | samples(run) | error_model(run) | checks(run)
+    notes = {"estimate": {"estimator": run.method.estimator}, "posterior_std": run.method.spread}
+    variables = {
+        name: Variable(axes, np.asarray(values), dict(notes.get(name, {}))) for name, (axes, values) in found.items()
+    }
+    return Result(Contents(variables, attributes(run) | {"recipe": json.dumps(_recipe(run), default=_plain)}))
 
 
 def inputs(run: "Run") -> Variables:
-    """The measurement, the truth, and the arrays that define the operator."""
-    problem, operator = run.problem, run.problem.operator
+    """The measurement, the truth, and the arrays that define the operator and any prior."""
+    operator = run.problem.operator
     axes = operator.axes or tuple(f"measurement_{n}" for n in range(operator.blank.ndim))
-    variables = {"measurement": _real((*axes, *_image_axes(run)[2:]), problem.measurement)}
-    for name, values in operator.arrays().items():
+    variables = {
+        name: _real(_image_axes(run) if name == "truth" else (*axes, *_image_axes(run)[2:])[: values.ndim], values)
+        for name, values in recipe.fields(run.problem)[1].items()
+    }
+    for name, values in (operator.arrays() | recipe.prefixed("prior_", run.prior.state() if run.prior else {})).items():
         variables[name] = _real(tuple(f"{name}_{n}" for n in range(values.ndim)), values)
-    if problem.truth is not None:
-        variables["truth"] = _real(_image_axes(run), problem.truth)
     return variables
 
 
@@ -82,7 +85,7 @@ def samples(run: "Run") -> Variables:
     """The kept samples, and the frames for replay."""
     method, axes = run.method, _image_axes(run)
     variables: Variables = {}
-    if run.iteration > 1:
+    if run.iteration > 1 and run.frames is not None:
         variables["frame"] = (("frame",), run.frames.positions.numpy())
         variables["frames"] = (("frame", *axes), run.to_user(run.frames.kept))
     if isinstance(method, Sampling) and (count := min(run.settings.keep_samples, method.samples.shape[1])):
@@ -109,11 +112,12 @@ def checks(run: "Run") -> Variables:
     """With a truth: the spread about it, the calibration curve, and error against predicted width."""
     method, truth = run.method, run.truth
     variables: Variables = {}
-    if truth is None or not isinstance(method, Sampling) or not method.samples.shape[1]:
+    if truth is None:
         return variables
-    spread = calibration.spread_about_truth(method.samples.flatten(0, 1), truth / run.scale)
-    variables["block"] = (("block",), list(calibration.SCALES))
-    variables["std_about_truth"] = (("block", *_image_axes(run)), run.to_user(spread))
+    if isinstance(method, Sampling) and method.samples.shape[1]:
+        spread = calibration.spread_about_truth(method.samples.flatten(0, 1), truth / run.scale)
+        variables["block"] = (("block",), list(calibration.SCALES))
+        variables["std_about_truth"] = (("block", *_image_axes(run)), run.to_user(spread))
     if (errors := _errors(run)) is not None:
         estimate, inside, level = method.estimate * run.scale, calibration.object_pixels(truth), run.settings.level
         lower, upper = errors.interval(estimate, level)
@@ -137,7 +141,11 @@ def mixing(run: "Run") -> dict[str, Any]:
 
 
 def attributes(run: "Run") -> dict[str, Any]:
+    facts = run.problem.facts | run.data.facts()
     found = {
+        **{
+            name: int(value) if isinstance(value, bool) else value for name, value in facts.items() if value is not None
+        },
         "format_version": FORMAT_VERSION,
         "settings": json.dumps(repeatable_settings(run)),
         "status": run.status,
@@ -161,27 +169,65 @@ def attributes(run: "Run") -> dict[str, Any]:
     return found
 
 
+def findings(run: "Run") -> str:
+    """What reading the file and surveying the measurement found, in a line for the terminal."""
+    noise = run.data.facts()
+    parts = [scans.summary(run.problem.facts)] if run.problem.facts else []
+    if noise.get("noise_from") == "estimated":
+        gain = f", gain {noise['noise_gain']:.4g}" if "noise_gain" in noise else ""
+        parts.append(f"Estimated noise: {noise['noise_model']}, σ {run.data.sigma * run.scale:.4g}{gain}")
+    if isinstance(run.method, Tiles):
+        parts.append("Solving {tiles} tiles of up to {tile_side} pixels a side".format(**run.method.facts()))
+    return "\n".join(filter(None, parts))
+
+
 def operator_settings(operator: Operator) -> dict[str, Any]:
-    names = (name for name, entry in OPERATORS.items() if type(operator) is entry.load())
+    names = (name for name, entry in OPERATORS.items() if _is_of(operator, entry.load()))
     return {"operator": next(names, "custom"), **operator.options()}
+
+
+def _is_of(operator: Operator, kind: type) -> bool:
+    """A user's subclass is their own operator."""
+    return isinstance(operator, kind) and type(operator).__module__ == kind.__module__
 
 
 def repeatable_settings(run: "Run") -> dict[str, Any]:
     problem = run.problem
     noise = dict.fromkeys(NOISE_SETTINGS) | (problem.origin or problem.noise_settings())
     values = run.settings.values() | operator_settings(problem.operator) | noise
+    if run.iterations != run.planned_iterations:
+        values |= {"iterations": run.iterations, "burn_in": getattr(run.method, "burn_in", None)}
     return {name: "inf" if value == math.inf else value for name, value in values.items()}  # JSON has no infinity
+
+
+def _recipe(run: "Run") -> recipe.Recipe:
+    """What `resume` needs beside the settings and the variables."""
+    operator, (problem, arrays) = recipe.of_operator(run.problem.operator), recipe.fields(run.problem, "operator")
+    return {
+        "operator": operator,
+        "problem": problem,
+        "problem_arrays": list(arrays),
+        "prior": run.prior and type(run.prior).__name__,
+        "own": run.own_parts + ([] if operator else ["operator"]),
+        "planned": {"iterations": run.settings.iterations, "burn_in": run.settings.burn_in},
+        **recipe.of_machine(run.device),
+    }
+
+
+def _plain(number: Any) -> Any:
+    return number.item()  # NumPy's and torch's numbers, which JSON does not know
 
 
 def _scores(run: "Run") -> dict[str, float]:
     from skimage.metrics import structural_similarity
 
+    assert run.truth is not None
     truth, estimate = run.problem.truth.numpy(), run.to_user(run.method.estimate)
-    scores = {"final_psnr": float(run.history["psnr"][run.iteration - 1])}
+    scores = {"final_psnr": float(psnr(run.method.estimate * run.scale, run.truth))}
     if min(truth.shape[:2]) >= 7:  # SSIM's window
         channel_axis = 2 if truth.ndim == 3 else None
         scores["final_ssim"] = float(structural_similarity(truth, estimate, data_range=1, channel_axis=channel_axis))
-    if run.truth is not None and (errors := _errors(run)) is not None:
+    if (errors := _errors(run)) is not None:
         answer, level = run.method.estimate * run.scale, run.settings.level
         bounds = errors.interval(answer, level)
         scores["coverage"] = calibration.coverage(*bounds, run.truth)
@@ -190,7 +236,7 @@ def _scores(run: "Run") -> dict[str, float]:
 
 
 def _errors(run: "Run") -> ErrorModel | None:
-    errors = run.method.errors if isinstance(run.method, Sampling) and run.settings.level else None
+    errors = run.method.errors if run.settings.level else None
     return errors and errors.scaled(run.scale)
 
 

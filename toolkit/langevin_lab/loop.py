@@ -1,17 +1,24 @@
 """The one loop: step, record, checkpoint. Reconstruction and training both run on it."""
 
+import logging
 import math
+import signal
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from langevin_lab.errors import InputError
+from langevin_lab.interrupts import deferred
 from langevin_lab.state import Stateful
 
+log = logging.getLogger(__name__)
 CHECK_EVERY = 50  # on CUDA, steps between the checks that wait for the device
-CHECKPOINT_SECONDS = 5
+CHECKPOINT_SECONDS = 5, 30  # the least and the most work between checkpoints
+CHECKPOINT_SHARE = 0.04  # of the time; within those bounds, a slow checkpoint is written less often
 
 
 class Work(Protocol):
@@ -37,8 +44,12 @@ class Loop[W: Work, U](Stateful):
         self.history["elapsed"] = torch.zeros(self.iterations, dtype=torch.float64)
         self.status, self.advice = "running", ""
         self.seconds = time.perf_counter() - started
-        self.checkpoint: Callable[[], None] | None = None  # called every few seconds, and on a stop
-        self._checkpointed = -math.inf
+        self.checkpoint: Callable[[], None] | None = (
+            None  # called after the first step, every few seconds, and at the end
+        )
+        self._due: float | None = None  # the value of `seconds` for the next checkpoint
+        self._saved: tuple[int, str] | None = None
+        self._warned = False
 
     @property
     def iteration(self) -> int:
@@ -67,7 +78,7 @@ class Loop[W: Work, U](Stateful):
             self.status = "diverged" if self.advice else "finished"
         self.seconds += time.perf_counter() - started
         self.history["elapsed"][self.iteration - 1] = self.seconds
-        if self.status == "running" and self.seconds > self._checkpointed + CHECKPOINT_SECONDS:
+        if self.status != "running" or self._due is None or self.seconds > self._due:
             self._save()
         return self.update()
 
@@ -80,17 +91,49 @@ class Loop[W: Work, U](Stateful):
         return self
 
     def __next__(self) -> U:
-        if self.status == "running":
+        if self.status == "running" or not self.iteration:  # there is nothing to keep before the first step
             return self.step()
         if self.status == "stopped":
             self._save()
         raise StopIteration
 
     def exhaust(self) -> None:
-        for _ in self:
-            pass
+        """Step to the end. With a checkpoint, Ctrl-C and SIGTERM take effect once the work so far is saved."""
+        if self.checkpoint is None:
+            deque(self, 0)
+            return
+        with deferred(self.stop) as caught:
+            deque(self, 0)
+        if caught:
+            signal.raise_signal(caught[0])
+
+    def defer_checkpoint(self) -> None:
+        """Wait a few seconds for the next checkpoint, even if it is the first."""
+        self._due = self.seconds + CHECKPOINT_SECONDS[0]
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | {f"history.{name}": trace[: self.iteration] for name, trace in self.history.items()}
+
+    def restore(self, state: Mapping[str, Tensor], device: torch.device) -> None:
+        traces = {name: state[f"history.{name}"] for name in self.history}
+        super().restore({name: value for name, value in state.items() if not name.startswith("history.")}, device)
+        for name, trace in traces.items():
+            self.history[name][: len(trace)] = trace
+        self.status = "finished" if self.method.done else "running"
+        self.defer_checkpoint()
 
     def _save(self) -> None:
-        self._checkpointed = self.seconds
-        if self.checkpoint is not None:
+        started, now = time.perf_counter(), (self.iteration, self.status)
+        if self.checkpoint is None or self._saved == now:
+            return
+        try:
             self.checkpoint()
+            self._saved = now
+        except InputError as error:
+            if now[1] != "running" or self._due is None:  # a first checkpoint that fails costs one step
+                raise
+            if not self._warned:  # there may be room again by the end
+                log.warning("A checkpoint failed, and the work goes on: %s", error)
+            self._warned = True
+        least, most = CHECKPOINT_SECONDS
+        self._due = self.seconds + min(max((time.perf_counter() - started) / CHECKPOINT_SHARE, least), most)

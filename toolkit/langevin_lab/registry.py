@@ -23,7 +23,7 @@ class Entry:
 
 
 OPERATORS = {
-    "ct": Entry("Sparse-view CT", "operators.ct:ParallelBeam", ("views",)),
+    "ct": Entry("Sparse-view CT", "operators.ct:Tomography", ("views",)),
     "phase": Entry("Phase retrieval", "operators.phase:CodedDiffraction", ("masks", "mask_kind", "mask"), random=True),
     "blur": Entry("Deblurring", "operators.blur:Blur", ("blur_width", "psf"), colour=True),
     "denoise": Entry("Denoising", "operators.pixels:Denoise", colour=True),

@@ -19,20 +19,32 @@ class Stateful:
 
     def restore(self, state: Mapping[str, Tensor], device: torch.device) -> None:
         """Load what `state` gave into a newly built object with the same settings."""
+        copies: dict[int, Tensor] = {}  # names that share a tensor go on sharing one
         for name, value in state.items():
-            *parents, leaf = name.split(".")
-            holder: Any = vars(self)
-            for parent in parents:
-                holder = holder[int(parent) if isinstance(holder, list) else parent]
-                holder = vars(holder) if isinstance(holder, Stateful) else holder
-            key: Any = int(leaf) if isinstance(holder, list) else leaf
+            holder, key = _place(self, name)
             old = holder[key] if isinstance(holder, list) else holder.get(key)
             if isinstance(old, torch.Generator):
                 old.set_state(value)
             elif isinstance(old, int | float):
                 holder[key] = value.item()
             else:
-                holder[key] = value.to(device, copy=True)
+                if id(value) not in copies:
+                    copies[id(value)] = value.to(device, copy=True)
+                holder[key] = copies[id(value)]
+
+
+def _place(root: Stateful, name: str) -> tuple[Any, Any]:
+    """The dict or list that holds a name's value, and its key there."""
+    *parents, leaf = name.split(".")
+    holder: Any = vars(root)
+    for parent in parents:
+        holder = holder[int(parent) if isinstance(holder, list) else parent]
+        holder = vars(holder) if isinstance(holder, Stateful) else holder
+    if not isinstance(holder, list):
+        return holder, leaf
+    if int(leaf) == len(holder):  # a list that grows as the work goes on
+        holder.append(None)
+    return holder, int(leaf)
 
 
 def _walk(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:

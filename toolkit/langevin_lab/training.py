@@ -4,22 +4,24 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from langevin_lab.describe import operator_settings
+from langevin_lab import recipe
 from langevin_lab.errors import InputError
 from langevin_lab.hardware import pick_device
 from langevin_lab.io import tensors
 from langevin_lab.io.arrays import list_files
-from langevin_lab.io.files import PathLike, write
+from langevin_lab.io.files import PathLike, clear_scratch, reading, write
 from langevin_lab.io.images import SUFFIXES
+from langevin_lab.io.packing import pack, unpack
 from langevin_lab.io.tensors import AnyPrior, NetworkPrior, Prior
 from langevin_lab.loop import Loop
-from langevin_lab.measurements import Measurements, make_operator, settings_image
+from langevin_lab.measurements import Measurements, settings_image
 from langevin_lab.methods.build import check_operator
 from langevin_lab.methods.learner import Learner
 from langevin_lab.methods.restorer_training import RestorerTrainer
@@ -27,7 +29,7 @@ from langevin_lab.methods.survey import survey
 from langevin_lab.methods.trainer import Trainer
 from langevin_lab.noise import Gaussian
 from langevin_lab.problem import Data, Problem, channels_first
-from langevin_lab.registry import MODELS, OPERATORS
+from langevin_lab.registry import MODELS
 from langevin_lab.settings import Settings
 
 RIDGE_POOL = 64, 300_000  # the most frames, and pixels; each frame has a chain, and more would only slow its turn
@@ -113,36 +115,35 @@ class Training(Loop[Learner, Progress]):
 
     def save_checkpoint(self, path: PathLike) -> None:
         """Writes all that `resume` needs, the frames in use too, so the folder may move."""
-        first = self._problems[0]
-        held = {f"state.{name}": value for name, value in self.state().items()}
-        held |= {f"operator.{name}": value for name, value in first.operator.arrays().items()}
-        held["frames"] = torch.stack([problem.measurement for problem in self._problems])
+        operator = self._problems[0].operator
+        if (described := recipe.of_operator(operator)) is None:
+            raise InputError("a checkpoint cannot hold your own operator; train without one")
+        held = recipe.prefixed("state.", self.state()) | recipe.prefixed("operator.", operator.arrays())
         if self._truths:
             held["truths"] = torch.stack(self._truths)
-        facts: dict[str, Any] = {
-            "settings": self.settings.changed() | operator_settings(first.operator),
-            "shape": first.operator.shape,
-            "noises": [problem.noise_settings() | {"peak": problem.peak} for problem in self._problems],
-            "model": self.model,
-            "threads": torch.get_num_threads(),
-        }
-        if facts["settings"]["operator"] not in OPERATORS:
-            raise InputError("a checkpoint cannot hold your own operator; train without one")
-        write(path, tensors.to_bytes("checkpoint", held, facts), overwrite=True)
+        frames = []
+        for index, problem in enumerate(self._problems):
+            plain, arrays = recipe.fields(problem, "operator")
+            frames.append(plain)
+            held |= recipe.prefixed(f"frame.{index}.", arrays)
+        packed, layout = pack(held)
+        facts = {"settings": self.settings.changed(), "operator": described, "frames": frames, "model": self.model}
+        facts |= {"layout": layout, **recipe.of_machine(self.device)}
+        write(path, tensors.to_bytes("checkpoint", packed, facts), overwrite=True)
 
     @classmethod
     def resume(cls, path: PathLike) -> "Training":
-        held, facts = tensors.load(path, "checkpoint")
-        torch.set_num_threads(facts["threads"])  # sums round differently on another number of threads
-
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {name.removeprefix(prefix): value for name, value in held.items() if name.startswith(prefix)}
-
-        settings = Settings.of(**facts["settings"])
-        operator = make_operator(settings, tuple(facts["shape"]), under("operator."))
-        problems = [Problem(operator, y, **noise) for y, noise in zip(held["frames"], facts["noises"], strict=True)]
-        training = cls(problems, settings, held.get("truths"), facts["model"])
-        training.restore(under("state."), training.device)
+        packed, facts = tensors.load(path, "checkpoint")
+        clear_scratch(Path(path).parent, [Path(path).name])
+        with reading(path, "a Langevin Lab checkpoint"):
+            held, settings = unpack(packed, facts["layout"]), recipe.on_machine(facts, Settings.of(**facts["settings"]))
+            operator = recipe.operator_from(facts["operator"], recipe.under("operator.", held))
+            problems = [
+                Problem(operator, **plain, **recipe.under(f"frame.{index}.", held))
+                for index, plain in enumerate(facts["frames"])
+            ]
+            training = cls(problems, settings, held.get("truths"), facts["model"])
+            training.restore(recipe.under("state.", held), training.device)
         return training
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +11,7 @@ import param
 from cyclopts import App, Parameter
 
 from langevin_lab import __version__
+from langevin_lab.interrupts import deferred
 from langevin_lab.settings import GROUPS, Settings
 
 if TYPE_CHECKING:
@@ -74,14 +74,14 @@ def exit_status(job: "Loop") -> int:
 
 
 def follow(job: "Loop") -> None:
-    """Steps `job` under a progress bar. Ctrl-C stops it between steps, so that what it has is kept."""
+    """Steps `job` under a progress bar. Ctrl-C and SIGTERM stop it between steps, so that what it has is kept."""
+    with deferred(job.stop), progress(job.iterations, job.iteration) as bar:
+        for update in job:
+            if bar.update():
+                bar.set_postfix_str(str(update), refresh=False)
+
+
+def progress(total: int, done: int, **options: Any) -> Any:
     from tqdm import tqdm
 
-    previous = signal.signal(signal.SIGINT, lambda *_: job.stop())
-    try:
-        with tqdm(total=job.iterations, initial=job.iteration, mininterval=0.2 if sys.stderr.isatty() else 2) as bar:
-            for update in job:
-                if bar.update():
-                    bar.set_postfix_str(str(update), refresh=False)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    return tqdm(total=total, initial=done, mininterval=0.2 if sys.stderr.isatty() else 2, **options)

@@ -1,5 +1,6 @@
 """A run's result, and its NetCDF file."""
 
+import io
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,9 @@ import torch
 
 from langevin_lab.diagnostics.intervals import ErrorModel, Region
 from langevin_lab.errors import InputError
-from langevin_lab.io.files import PathLike, check_version, reading, write
+from langevin_lab.io import netcdf
+from langevin_lab.io.files import PathLike, check_version, reading
+from langevin_lab.io.netcdf import MAX_RESULT_BYTES
 from langevin_lab.problem import channels_first, channels_last
 from langevin_lab.settings import Settings
 
@@ -16,7 +19,6 @@ if TYPE_CHECKING:
     import xarray
 
 FORMAT_VERSION = 1
-MAX_RESULT_BYTES = 2**33  # once unpacked
 
 
 class Result:
@@ -25,26 +27,40 @@ class Result:
     `dataset` holds them all, labelled.
     """
 
-    def __init__(self, dataset: "xarray.Dataset") -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: "xarray.Dataset | netcdf.Contents") -> None:
+        self._contents = dataset
+
+    @property
+    def contents(self) -> Any:
+        """The `variables` and `attrs` of `dataset`, without the cost of importing xarray."""
+        return self._contents
+
+    @property
+    def dataset(self) -> "xarray.Dataset":
+        if isinstance(plain := self._contents, netcdf.Contents):
+            import xarray
+
+            variables = {name: (each.dims, each.values, each.attrs) for name, each in plain.variables.items()}
+            self._contents = plain = xarray.Dataset(variables, attrs=plain.attrs)
+        return plain
 
     def __getattr__(self, name: str) -> Any:
-        if name != "dataset" and not name.startswith("_"):
-            if name in self.dataset.variables:
-                return self.dataset[name].values
-            if name in self.dataset.attrs:
-                return self.dataset.attrs[name]
+        if not name.startswith("_"):
+            if name in self.contents.variables:
+                return self.contents.variables[name].values
+            if name in self.contents.attrs:
+                return self.contents.attrs[name]
         raise AttributeError(f"this result has no {name!r}")
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *map(str, self.dataset.variables), *self.dataset.attrs]
+        return [*super().__dir__(), *map(str, self.contents.variables), *self.contents.attrs]
 
     def __contains__(self, name: str) -> bool:
-        return name in self.dataset.variables
+        return name in self.contents.variables
 
     @property
     def settings(self) -> dict[str, Any]:
-        return json.loads(self.dataset.attrs["settings"])
+        return json.loads(self.contents.attrs["settings"])
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
         """`lower` and `upper` at another level, in percent."""
@@ -88,10 +104,9 @@ class Result:
         return ErrorModel(centre, scale, spectrum, float(self.error_freedom), float(self.error_floor)), estimate
 
     def summary(self) -> str:
-        facts = self.dataset.attrs
+        facts = self.contents.attrs
         parts = [
-            f"{self.settings['method']} {self.status} after {self.dataset.sizes['iteration']:,} "
-            f"iterations in {self.seconds:.1f} s"
+            f"{self.settings['method']} {self.status} after {len(self.iteration):,} iterations in {self.seconds:.1f} s"
         ]
         shown = {
             "final_psnr": "PSNR {:.2f} dB",
@@ -109,10 +124,17 @@ class Result:
         return ", ".join(parts)
 
     def to_bytes(self) -> bytes:
-        return bytes(self.dataset.to_netcdf(engine="h5netcdf"))
+        netcdf.dump(buffer := io.BytesIO(), self.contents)
+        return buffer.getvalue()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        write(path, self.to_bytes(), overwrite=overwrite)
+        netcdf.save(path, self.contents, overwrite=overwrite)
+
+    def export(self, path: PathLike, variable: str | None = None, *, overwrite: bool = False) -> None:
+        """Write the estimate, or `variable`, as .tif or .npy; the traces as .csv; or a report as .html."""
+        from langevin_lab.io.export import export_result
+
+        export_result(self, path, variable, overwrite=overwrite)
 
     def __repr__(self) -> str:
         return f"<Result: {self.summary()}>"
@@ -127,7 +149,10 @@ def load(path: PathLike) -> Result:
     """Open a saved result."""
     import xarray
 
-    with reading(path, "a Langevin Lab result") as file, xarray.open_dataset(file, engine="h5netcdf") as dataset:
+    with (
+        reading(path, "a Langevin Lab result", MAX_RESULT_BYTES) as file,
+        xarray.open_dataset(file, engine="h5netcdf") as dataset,
+    ):
         version = dataset.attrs.get("format_version")
         if version is None or "estimate" not in dataset or "settings" not in dataset.attrs:
             raise InputError(f"{file.name} is not a Langevin Lab result; give a file that a run wrote")

@@ -1,10 +1,11 @@
 """The shape that every method has."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
+from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.problem import Data
 from langevin_lab.settings import Settings
 from langevin_lab.state import Stateful
@@ -24,6 +25,10 @@ class Task(Stateful):
     @property
     def done(self) -> bool:
         return self.iteration >= self.iterations
+
+    def lengthen(self, iterations: int) -> None:
+        """Go on past the planned end. Schedules stay as they were planned."""
+        self._iterations = iterations
 
     def step(self) -> None:
         self.iteration += 1
@@ -48,6 +53,7 @@ class Method(Task):
     estimator = "map"
     bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
     needs_noise = True
+    spread: ClassVar[dict[str, str]] = {}  # the attributes of `posterior_std`
 
     def __init__(self, data: Data, settings: Settings, iterations: int) -> None:
         self._data, self._settings = data, settings
@@ -67,9 +73,24 @@ class Method(Task):
     def estimate(self) -> Tensor:
         return self.sample
 
+    @property
+    def changed(self) -> bool:
+        """Whether the latest step calls for new scores."""
+        return True
+
+    @property
+    def errors(self) -> ErrorModel | None:
+        """Where the truth is likely to be, once that is known."""
+        return None
+
+    def seek(self, iteration: int) -> None:
+        """Build any part that exists only at that iteration, so that its state can be restored."""
+
     def maps(self) -> dict[str, Tensor]:
         """Further images for the result, in the image's units."""
-        return {}
+        if not self._settings.level or (errors := self.errors) is None:
+            return {}
+        return dict(zip(("lower", "upper"), errors.interval(self.estimate, self._settings.level), strict=True))
 
     def facts(self) -> dict[str, Any]:
         """What was chosen or counted along the way, for the result's attributes."""

@@ -1,5 +1,8 @@
 """From settings to a method that is ready to step."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -9,6 +12,8 @@ from langevin_lab.methods.base import Method
 from langevin_lab.methods.chains import Chains
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.survey import survey
+from langevin_lab.methods.tiles import Tiles
+from langevin_lab.methods.tiling import plan, survey_windows
 from langevin_lab.operators import Operator
 from langevin_lab.priors.restorer import Restorer
 from langevin_lab.priors.ridge import Ridge
@@ -24,8 +29,9 @@ def build(
     sampler: Sampler | None = None,
     network: nn.Module | None = None,
     prior: Ridge | Restorer | None = None,
+    surveyed: Mapping[str, Any] | None = None,
 ) -> tuple[Method, Data]:
-    """The method, and the scaled data that it works on."""
+    """The method, and the scaled data that it works on. `surveyed` holds that data's fields, if they are known."""
     extras: dict[str, Any] = {} if network is None else {"network": network}
     if sampler is None and settings.method in METHODS:
         entry = METHODS[settings.method]
@@ -42,13 +48,19 @@ def build(
         raise InputError("your own network draws the image itself; use it with a sampler in preset small, dip or adam")
     if prior is not None:
         extras["prior"] = prior
-    data = survey(data, bounded=kind.bounded, needs_noise=kind.needs_noise)
-    if settings.chains > 1 and issubclass(kind, Sampling):
-        return (
-            Chains(data, settings, [kind(data, settings, chain=n, **extras) for n in range(settings.chains)]),
-            data,
-        )
-    return kind(data, settings, **extras), data
+
+    def make(part: Data) -> Method:
+        if settings.chains > 1 and issubclass(kind, Sampling):
+            return Chains(part, settings, [kind(part, settings, chain=n, **extras) for n in range(settings.chains)])
+        return kind(part, settings, **extras)
+
+    look = partial(survey, bounded=kind.bounded, needs_noise=kind.needs_noise)
+    # The user's own network may draw one size of image only.
+    if network is None and (tiling := plan(data, settings.tile)):
+        data = survey_windows(data, look)
+        return Tiles(data, settings, tiling, make), data
+    data = look(data) if surveyed is None else replace(data, **surveyed)
+    return make(data), data
 
 
 def check_operator(name: str, entry: Entry, operator: Operator) -> None:

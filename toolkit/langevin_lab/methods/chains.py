@@ -21,6 +21,11 @@ class Chains(Sampling):
         self.members, self._burn_in = members, members[0].burn_in
         self.spread = members[0].spread  # type: ignore[misc]
 
+    def lengthen(self, iterations: int) -> None:
+        super().lengthen(iterations)
+        for member in self.members:
+            member.lengthen(iterations)
+
     def step(self) -> None:
         for member in self.members:
             member.step()

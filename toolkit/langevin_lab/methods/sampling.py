@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.diagnostics.streaming import Guard, Moments, Store
 from langevin_lab.errors import InputError
 from langevin_lab.methods.base import Method
@@ -23,10 +22,7 @@ class Sampling(Method):
     estimator = "mmse"
     can_saturate = True  # a network can get stuck on an image that fits worse than a flat one
     sampler_defaults: ClassVar[dict[str, float]] = {}  # for settings that the user leaves open
-    spread: ClassVar[dict[str, str]] = {
-        "long_name": "posterior std",
-        "is_posterior": "yes",
-    }  # the attributes of `posterior_std`
+    spread: ClassVar = {"long_name": "posterior std", "is_posterior": "yes"}
 
     def __init__(self, data: Data, settings: Settings, iterations: int, burn_in: int) -> None:
         """`iterations` and `burn_in` are the preset's. If only the length is set, burn-in keeps its share of it."""
@@ -81,11 +77,6 @@ class Sampling(Method):
         return self.moments.std
 
     @property
-    def errors(self) -> ErrorModel | None:
-        """Where the truth is likely to be, once that is known."""
-        return None
-
-    @property
     def samples(self) -> Tensor:
         """The stored samples, as (chain, draw, channel, row, column)."""
         return self.store.kept[None]
@@ -95,10 +86,7 @@ class Sampling(Method):
         return self.store.positions + self.burn_in
 
     def maps(self) -> dict[str, Tensor]:
-        found = {"posterior_std": self.std} if self.iteration > self.burn_in else {}
-        if self._settings.level and (errors := self.errors) is not None:
-            found["lower"], found["upper"] = errors.interval(self.estimate, self._settings.level)
-        return found
+        return ({"posterior_std": self.std} if self.iteration > self.burn_in else {}) | super().maps()
 
     def facts(self) -> dict[str, Any]:
         return {"burn_in": self.burn_in, "samples_left_out": int(self.offered - self.moments.count)}
