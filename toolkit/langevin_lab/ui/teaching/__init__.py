@@ -2,7 +2,7 @@
 
 from langevin_lab.ui.teaching.cooling import Cooled
 from langevin_lab.ui.teaching.figures import Figure, images, maps, plot
-from langevin_lab.ui.teaching.panels import explore, sliders, trainer
+from langevin_lab.ui.teaching.panels import browse, explore, sliders, trainer
 from langevin_lab.ui.teaching.plane import LANDSCAPES, animate, clouds, walk
 from langevin_lab.ui.teaching.runs import scores, watch
 from langevin_lab.ui.teaching.training import learned, tiles, watch_training
@@ -12,6 +12,7 @@ __all__ = [
     "Cooled",
     "Figure",
     "animate",
+    "browse",
     "clouds",
     "explore",
     "images",

@@ -105,7 +105,7 @@ def plot(
     limits: tuple[float | None, float | None] = (None, None),
     shade: float = 0,
 ) -> Figure:
-    """Curves by their labels, or in a list with none. Each is a sequence of values, a pair (xs, ys), or a dictionary {x: y}.
+    """Curves by their labels, or in a list with none. Each is a sequence, a pair (xs, ys) or a dictionary {x: y}.
 
     `log` names the logarithmic axes, as "x", "y" or "xy". `marks` are labelled levels, `limits` bound the y axis,
     and `shade` greys the plot up to that x.

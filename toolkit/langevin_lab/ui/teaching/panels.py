@@ -8,9 +8,10 @@ import panel as pn
 from panel import ui
 from panel.viewable import Viewable
 
+from langevin_lab.io.files import PathLike
 from langevin_lab.io.result import Result
 from langevin_lab.ui.explorer import Explorer
-from langevin_lab.ui.live import LiveApp
+from langevin_lab.ui.page import App
 from langevin_lab.ui.teaching.figures import Figure
 from langevin_lab.ui.trainer import Trainer
 from langevin_lab.ui.uploads import Upload
@@ -59,7 +60,14 @@ def trainer(**settings: Any) -> Live:
     return _fitted(Trainer(**settings))
 
 
-def _fitted(app: LiveApp) -> Live:
+def browse(folder: PathLike) -> Live:
+    """The sweep browser, on a sweep's folder."""
+    from langevin_lab.ui.sweeps.browser import SweepBrowser  # HoloViews takes seconds to load
+
+    return _fitted(SweepBrowser(folder))
+
+
+def _fitted(app: App) -> Live:
     """A notebook's column is too narrow for a sidebar, so the settings fold away above the plots."""
     fold = ui.Accordion(("Settings", app.sidebar), dynamic=True, title_variant="body1", width=420)
     note = "*The app appears here when you run this cell.*"

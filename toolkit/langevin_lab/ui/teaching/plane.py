@@ -19,7 +19,8 @@ from langevin_lab.ui.charts import COLOURS
 from langevin_lab.ui.teaching.figures import FONT, Figure, Part, row
 
 REACH = 3.5  # the view spans this far from the origin
-FRAMES = 40
+FRAMES = 28
+TRAIL = 40  # steps of one walker's path that an animation shows
 
 type Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -86,8 +87,8 @@ def animate(paths: Mapping[str, Tensor], loss: Loss) -> Any:
         canvas.restore_region(ground)
         clock.set_text(f"step {step}")
         for axes, path in zip(sheet.axes, paths.values(), strict=True):
-            axes.lines[0].set_data(*path[step].T)
-            axes.lines[1].set_data(*path[: step + 1, 0].T)
+            axes.lines[0].set_data(*path[max(step - TRAIL, 0) : step + 1, 0].T)
+            axes.lines[1].set_data(*path[step].T)
         for artist in moving:
             sheet.draw_artist(artist)
         frames.append(PIL.Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB"))
@@ -98,8 +99,8 @@ def _cloud(title: str, path: Tensor, loss: Loss, colour: str, axes: Axes) -> Non
     x, y = torch.meshgrid(*[torch.linspace(-REACH, REACH, 141)] * 2, indexing="xy")
     heights = loss(x, y)
     axes.contour(x, y, heights - heights.min(), levels=[0.5, 2, 4.5], colors="#999", linewidths=0.8)
-    axes.plot(*path[-1].T, ".", color=colour, markersize=3, antialiased=False)
-    axes.plot(*path[:, 0].T, color="black", lw=0.5, alpha=0.6, antialiased=False)
+    axes.plot(*path[:, 0].T, color="#444", lw=0.4)
+    axes.plot(*path[-1].T, ".", color=colour, markersize=3.5, antialiased=False)
     axes.set(xlim=(-REACH, REACH), ylim=(-REACH, REACH), xticks=[], yticks=[])
     axes.set_title(title, fontsize=FONT + 1, y=1)
 
@@ -107,6 +108,6 @@ def _cloud(title: str, path: Tensor, loss: Loss, colour: str, axes: Axes) -> Non
 def _gif(frames: list[PIL.Image.Image]) -> bytes:
     palette = frames[-1].quantize(16, PIL.Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=PIL.Image.Dither.NONE) for frame in frames)
-    durations = [150] * len(rest) + [1500]  # milliseconds
+    durations = [220] * len(rest) + [1500]  # milliseconds
     first.save(file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return file.getvalue()
