@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from langevin_lab.errors import InputError
-from langevin_lab.operators import gridding, joseph
+from langevin_lab.operators import ct_radon, gridding, joseph
 from langevin_lab.operators.base import LinearOperator, Operator, Size, as_tensor
+from langevin_lab.operators.ct_coverage import Circle
 from langevin_lab.operators.ct_fbp import FBP, Filling
 from langevin_lab.operators.ct_geometry import Geometry
 from langevin_lab.operators.ct_preconditioner import Preconditioner
@@ -33,7 +34,7 @@ type Parts = dict[tuple[str, torch.device], Any]
 
 
 class Tomography(LinearOperator):
-    """Line integrals, as a (view, bin) sinogram. Calling this class gives a `ParallelBeam`, or with distances a `FanBeam`.
+    """Line integrals, as a (view, bin) sinogram. Calling this class gives a `ParallelBeam` or a `FanBeam`.
 
     `angles` are in degrees, in any order, and replace `views`. The rotation axis is at pixel `n // 2`, and at the
     bin `center`, which is counted from 0 and is `bins // 2` by default.
@@ -125,8 +126,9 @@ class Tomography(LinearOperator):
             )
         if geometry.pitch > MAX_ZOOM or side / geometry.pitch > max(MAX_OVERHANG * self.bins, 2 * side):
             raise InputError(
-                f"a pixel is {1 / geometry.pitch:.3g} bins wide, but it must be at least 1/{MAX_ZOOM} of a bin, and the "
-                f"image at most {MAX_OVERHANG} detectors wide; give pixel_size and bin_width in one unit, or another size"
+                f"a pixel is {1 / geometry.pitch:.3g} bins wide, but it must be at least 1/{MAX_ZOOM} of a bin, and "
+                f"the image at most {MAX_OVERHANG} detectors wide; give pixel_size and bin_width in one unit, or "
+                "another size"
             )
         if (rays := self.views * self.bins * geometry.rays_a_bin) > MAX_RAYS:
             raise InputError(
@@ -161,15 +163,30 @@ class Tomography(LinearOperator):
         return torch.zeros(self.views, self.bins, device=self.device)
 
     @property
+    def scanned(self) -> float:
+        """The share of the half turn that the views cover. It is under 1 for a limited arc."""
+        return float(Circle.of(self.geometry.angles, math.pi).cells.sum()) / math.pi
+
+    @property
     def matrix_free(self) -> bool:
         return self.geometry.work > (MATRIX_FAN if self.geometry.fan else MATRIX_PARALLEL)
 
     @property
     def projector(self) -> LinearMap:
         """Flat images to flat sinograms, in pixels and with no mask."""
-        return self._part(
-            "projector", lambda: (gridding.projector if self.matrix_free else joseph.matrix)(self.geometry)
+        return self._part("projector", self._build_projector)
+
+    def _build_projector(self) -> LinearMap:
+        ours = (gridding.projector if self.matrix_free else joseph.matrix)(self.geometry).to(self.device)
+        return (
+            ct_radon.checked(self.geometry, ours, self.device) if ct_radon.suits(self.geometry, self.device) else ours
         )
+
+    def to(self, device: torch.device) -> Self:
+        moved = super().to(device)
+        if moved is not self:
+            moved.capturable = not ct_radon.suits(self.geometry, device)  # its kernels ignore torch's streams
+        return moved
 
     def _part(self, name: str, build: Callable[[], Movable], *, masked: bool = False) -> Any:
         """Parts are built when first used, so that a filtered back-projection pays for no projector."""

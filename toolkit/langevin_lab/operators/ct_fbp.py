@@ -13,7 +13,6 @@ from langevin_lab.operators.sparse import LinearMap, Movable
 
 # Pixels times views up to which each pixel is interpolated from each view. Past that, Fourier gridding does it.
 DIRECT_PARALLEL, DIRECT_FAN = 10**7, 2**28
-EDGE_BINS = 4  # their mean is carried past the detector's end
 
 
 def padded(bins: int) -> int:
@@ -54,11 +53,13 @@ class FBP(Movable):
         negative tails reach the corners."""
         if not any(self.margins):
             return y
-        before, after = (
-            edge.mean(-1, keepdim=True) * torch.linspace(0, math.pi / 2, count + 1, device=y.device)[1:].cos().square()
-            for edge, count in zip((y[..., :EDGE_BINS], y[..., -EDGE_BINS:]), self.margins, strict=True)
-        )
-        return torch.cat([before.flip(-1), y, after], -1)
+        before, after = (_fade(count, min(count, y.shape[-1] / 4), y.device) for count in self.margins)
+        return torch.cat([y[..., :1] * before.flip(0), y, y[..., -1:] * after], -1)
+
+
+def _fade(count: int, length: float, device: torch.device) -> Tensor:
+    """`count` values that fall smoothly from 1, and reach 0 after `length`."""
+    return (torch.arange(1, count + 1, device=device).clamp(max=length) / length * (math.pi / 2)).cos().square()
 
 
 class Filling(Movable):

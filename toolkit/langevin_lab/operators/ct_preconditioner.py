@@ -28,7 +28,7 @@ class Preconditioner(Movable):
         circle = Circle.of(seen.angles, math.pi)
         density, repeats = torch.ones(2, geometry.views, 1)
         density[views] = (math.pi / shares(seen, seen).mean(1, keepdim=True)).float()
-        repeats[views] = 1.0 if geometry.fan else circle.repeats[:, None].float()
+        repeats[views] = circle.repeats[:, None].float()
         if (density == density[0]).all() and (repeats == repeats[0]).all():
             density, repeats = density[:1], repeats[:1]
         overlap, alone = (math.pi * ramp(padded(geometry.bins))).reciprocal(), max(geometry.shape) / geometry.pitch

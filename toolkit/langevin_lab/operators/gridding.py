@@ -12,7 +12,7 @@ from langevin_lab.operators.sparse import LinearMap, Taps
 # A Kaiser-Bessel kernel four cells wide, on a grid that is twice as fine as the image needs.
 WIDTH, SHARPNESS = 4, 9.0
 DEGREE = 6  # of the polynomials that stand for it
-GRID_CELLS = 2**21  # in one pass over a batch
+GRID_CELLS = 2**20  # in one pass over a batch
 
 
 def projector(geometry: Geometry) -> LinearMap:
@@ -54,14 +54,14 @@ class Gridding(LinearMap):
     def _project(self, x: Tensor) -> Tensor:
         rows = torch.fft.fft(self._centred(x * self.taper, 1))[..., : self.half]
         plane = torch.fft.fft(self._centred(rows.mT, 0)).flatten(1)
-        real, imaginary = (self.lines.forward(part).view(len(x), self.views, -1) for part in (plane.real, plane.imag))
+        real, imaginary = self.lines.forward(_parts(plane)).view(2, len(x), self.views, -1)
         spectra = torch.complex(real * self.blur, imaginary * self.blur * self.signs) * self.shift
         return torch.fft.ifft(spectra, self.length, norm="forward").real[..., : self.bins]
 
     def _spread(self, y: Tensor) -> Tensor:
         spectra = torch.fft.fft(y, self.length)[..., : len(self.shift)] * self.shift.conj()
-        parts = spectra.real * self.blur, spectra.imag * self.blur * self.signs
-        plane = torch.complex(*(self.lines.transpose(part.flatten(1)) for part in parts))
+        parts = torch.cat([spectra.real, spectra.imag * self.signs]).mul_(self.blur)
+        plane = torch.complex(*self.lines.transpose(parts.flatten(1)).chunk(2))
         rows = self._cropped(torch.fft.ifft(plane.view(len(y), self.half, -1), norm="forward"), 0).mT
         return (self._cropped(torch.fft.ifft(rows, self.grid[1], norm="forward"), 1) * self.taper.conj()).real
 
@@ -115,6 +115,11 @@ class _Lines(Taps):
             powers.append(powers[-1] * share)
         cells = first[..., None] + torch.arange(WIDTH, dtype=torch.int32, device=first.device)
         return cells, torch.tensordot(torch.stack(powers), self.polynomials, ([0], [0]))
+
+
+def _parts(values: Tensor) -> Tensor:
+    """A batch's real parts, then its imaginary ones."""
+    return torch.view_as_real(values).movedim(-1, 0).flatten(0, 1)
 
 
 def _fast_length(least: int) -> int:
