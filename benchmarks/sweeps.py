@@ -18,8 +18,8 @@ APP = Path(__file__).parents[1] / "apps/sweep_browser.py"
 CHAINS = 'images = "head"\nsize = 64\npreset = "small"\niterations = 250\nlevel = 0\nweight_decay = 1e-6\nrepeats = 20'
 BRIEF = {
     "FBP, 128²": 'images = ["head", "phantom"]\nsize = 128\nmethod = "fbp"\nrepeats = 50',
-    "Adam-LD (small), 128², 40 steps": 'images = ["head", "phantom"]\nsize = 128\npreset = "small"\niterations = 40\n'
-    "burn_in = 4\nlevel = 0\nrepeats = 30",
+    "Adam-LD (small), 128², 36 steps": 'images = ["head", "phantom"]\nsize = 128\npreset = "small"\niterations = 36\n'
+    "burn_in = 4\nlevel = 0\nrepeats = 15",
 }
 LARGE = {
     "images": ["phantom", "spine"],
@@ -49,12 +49,13 @@ def workers() -> None:
 
 
 def overhead() -> None:
-    """All that is not the method: start-up, reading, measuring, scoring, sending and writing."""
-    rows = []
+    """All that is not the method: reading, measuring, scoring, sending and writing. Start-up is a sweep of one cell."""
+    start_up, rows = command('images = "phantom"\nsize = 16\nmethod = "fbp"', 1)[0], []
     for name, text in BRIEF.items():
         seconds, working, cells = command(text, 1)
-        rows.append((name, cells, seconds, f"{(seconds - working) / cells:.3f}"))
-    table(("sweep", "cells", "s in all", "overhead, s a cell (target 0.2)"), rows)
+        shares = (f"{(seconds - working - paid) / cells:.3f}" for paid in (start_up, 0))
+        rows.append((name, cells, start_up, *shares))
+    table(("sweep", "cells", "start-up, s", "overhead, s a cell (target 0.2)", "with start-up shared out"), rows)
 
 
 def opening() -> None:

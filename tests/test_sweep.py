@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import langevin_lab as ll
 from langevin_lab.cli import main
+from langevin_lab.measurements import make_problem
 from langevin_lab.registry import METHODS, SAMPLERS
 from langevin_lab.sweep import folder
 
@@ -153,6 +154,20 @@ def test_the_cells_are_the_distinct_runs(views, masks, decays):
     expected = {(*measured, decay) for measured in measurements for decay in (*decays, None)}
     assert len({cell.file for cell in cells}) == len(expected)
     assert {tuple(map(cell.settings.get, ("views", "masks", "weight_decay"))) for cell in cells} == expected
+
+
+def test_a_cell_owes_nothing_to_the_one_before(tmp_path):
+    for name, side in (("narrow", 1), ("wide", 5)):
+        np.save(tmp_path / f"{name}.npy", np.ones((side, side)) / side**2)
+    grids = [
+        {"operator": "blur", "psf": [tmp_path / "narrow.npy", tmp_path / "wide.npy"]},
+        {"operator": "inpaint", "seed": [0, 1], "crop": [False, True]},
+        {"operator": "ct", "views": [4, 5]},
+    ]
+    results = run({"images": ["cat", "coins"], "size": 16, "method": "wf", "iterations": 1, "grid": grids}, tmp_path)
+    for number, row in enumerate(results.rows):
+        alone = make_problem(ll.Settings.of(**{name: row[name] for name in row.keys() & ll.Settings.names()}))
+        np.testing.assert_array_equal(results.result(number).measurement, alone.measurement)
 
 
 def test_every_method_runs(tmp_path):

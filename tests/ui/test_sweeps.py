@@ -158,7 +158,7 @@ def test_the_app_opens_a_sweep_and_launches_another(shelf, tmp_path, launch, vis
         expect(page).to_have_url(re.compile(r"sweep=first.*cell=5"))
 
         page.get_by_text("New sweep").click()
-        page.get_by_label("Settings").fill(TYPED.replace("[4, 8]", "4"))
+        page.locator("textarea").first.fill(TYPED.replace("[4, 8]", "4"))
         page.get_by_role("button", name="Launch").click()
         expect(page.locator(".status")).to_have_text("1 cell: 1 finished")
         expect(page.get_by_role("button", name="Launch")).to_be_enabled()

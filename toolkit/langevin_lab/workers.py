@@ -201,15 +201,13 @@ def _portable(error: BaseException) -> Exception:
 
 def _work(parcel: bytes, local: bool) -> tuple[Any, Exception | None]:
     import cloudpickle
-    import dask
     import torch
     from distributed import get_worker
 
     function, task = cloudpickle.loads(parcel)
     if local and (gpus := torch.cuda.device_count()) > 1:
         torch.cuda.set_device(int(get_worker().name) % gpus)  # which `device="auto"` then picks
-    with dask.config.set(scheduler="synchronous"):  # or xarray asks the cluster for a lock on each file it writes
-        return _attempt(function, task)
+    return _attempt(function, task)
 
 
 def _usual_count() -> int:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from langevin_lab.errors import InputError
+from langevin_lab.io import netcdf
 from langevin_lab.io.files import check_output, check_version, write
 from langevin_lab.settings import GROUPS
 from langevin_lab.sweep.cells import DEFAULTS
@@ -52,21 +53,11 @@ def stored_outcome(path: Path) -> Row | None:
     """None unless a whole result is there."""
     if not path.exists():
         return None
-    import h5py
-
-    wanted = (*SCORES.values(), "status", "advice")
     try:
-        with h5py.File(path, locking=False) as file:
-            attributes = file.attrs
-            found = {name: attributes[name] for name in wanted if name in attributes}
-        row = outcome({name: _scalar(value) for name, value in found.items() if not isinstance(value, h5py.Empty)})
+        row = outcome(netcdf.read(path, (), (*SCORES.values(), "status", "advice")).attrs)
     except (OSError, KeyError, ValueError):
         return None
     return row if row["status"] in ENDED else None
-
-
-def _scalar(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") else value
 
 
 def columns(rows: Sequence[Row], axes: Sequence[str]) -> list[str]:

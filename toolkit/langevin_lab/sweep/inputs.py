@@ -101,7 +101,7 @@ def fingerprint(problem: "Problem") -> str:
 
     operator = problem.operator
     parts = vars(problem) | operator.arrays() | {"observed": operator.observed}
-    described = (type(operator).__name__, operator.shape, operator.options(), problem.noise_settings())
+    described = (type(operator).__name__, operator.shape, operator.options(), problem.noise_settings(), problem.facts)
     digest = hashlib.sha256(repr(described).encode())
     for name, values in sorted(parts.items()):
         if isinstance(values, torch.Tensor):

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from langevin_lab.sweep.cells import MAX_CELLS, Cell, axes, plan
 from langevin_lab.sweep.folder import Row
 from langevin_lab.sweep.inputs import Inputs
 from langevin_lab.sweep.results import SweepResults
-from langevin_lab.sweep.task import Task, pack, perform
+from langevin_lab.sweep.task import Task, forget, operator_key, pack, perform
 from langevin_lab.workers import Workers
 
 type Spec = PathLike | Mapping[str, Any]
@@ -64,6 +65,7 @@ class Sweep:
                             _follow(self._perform(state, pool, out, stop), state, publisher, shown=progress)
                 finally:
                     state.running = False
+                    forget()
         return SweepResults(out, state.index())
 
     def _perform(self, state: "_State", pool: Workers, out: Path, stop: threading.Event | None) -> Iterator[None]:
@@ -77,7 +79,10 @@ class Sweep:
             yield
 
     def _tasks(self, state: "_State") -> Iterator[Task]:
-        for cell in list(state.waiting.values()):
+        alike = defaultdict(list)
+        for cell in state.waiting.values():  # the user's own data stays in the order of its files
+            alike[None if cell.data else operator_key(cell.settings)].append(cell)
+        for cell in chain.from_iterable(alike.values()):
             try:
                 yield pack(cell, self._inputs)
             except InputError as error:

@@ -4,17 +4,21 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from langevin_lab.errors import InputError
+from langevin_lab.registry import OPERATORS
+from langevin_lab.settings import GROUPS, Settings
 from langevin_lab.sweep.cells import DEFAULTS, READING, Cell
 from langevin_lab.sweep.inputs import Inputs, fingerprint
 
 if TYPE_CHECKING:
     from langevin_lab.problem import Problem
+
+_latest: dict[str, tuple[tuple[Any, ...], Any]] = {}  # the image and the operator of this process's last cell
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,39 @@ def perform(task: Task) -> Answer:
     with tempfile.TemporaryDirectory(prefix="langevin-cell-") as scratch:
         settings, homes = _unpack(task, Path(scratch))
         try:
-            result = reconstruct(task.problem, **settings)
+            result = reconstruct(task.problem or _simulated(task, Settings.of(**settings)), **settings)
         except InputError as error:
             raise InputError(_at_home(str(error), homes)) from None
     recorded = {name: _at_home(value, homes) for name, value in result.settings.items()}
-    result.dataset.attrs["settings"] = json.dumps(recorded)
-    return Answer(result.to_bytes(), dict(result.dataset.attrs), time.perf_counter() - started)
+    result.contents.attrs["settings"] = json.dumps(recorded)
+    return Answer(result.to_bytes(), dict(result.contents.attrs), time.perf_counter() - started)
+
+
+def operator_key(settings: Mapping[str, Any]) -> tuple[Any, ...]:
+    """Cells with one key are best run in a row, since a projector can take longer to build than a cell to run."""
+    return tuple(settings.get(name) for name in ("size", *GROUPS["Operator"]))
+
+
+def forget() -> None:
+    """Free what this process keeps for its next cell."""
+    _latest.clear()
+
+
+def _simulated(task: Task, settings: Settings) -> "Problem":
+    from langevin_lab.measurements import make_operator, make_problem, settings_image
+
+    source, entry = str(settings.image), OPERATORS[settings.operator]
+    key = (task.contents.get("image", source), settings.size, settings.crop, entry.colour)
+    image = _reused("image", key, lambda: settings_image(settings, source))
+    files = [task.contents.get(name) for name in entry.settings]
+    key = (image.shape[:2], operator_key(task.settings), files, entry.random and settings.measurement_seed)
+    return make_problem(settings, image, _reused("operator", key, lambda: make_operator(settings, image.shape[:2])))
+
+
+def _reused[T](kind: str, key: tuple[Any, ...], build: Callable[[], T]) -> T:
+    if (kept := _latest.get(kind)) is None or kept[0] != key:
+        kept = _latest[kind] = key, build()
+    return kept[1]
 
 
 def _unpack(task: Task, scratch: Path) -> tuple[dict[str, Any], dict[str, str]]:
