@@ -1,11 +1,15 @@
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
+import torch
 
 from langevin_lab.errors import InputError
 from langevin_lab.jobs import Job, Jobs
+
+PATIENCE = 120  # seconds
 
 
 class Counter:
@@ -28,7 +32,7 @@ def counting(iterations=10**9):
 
 
 def until(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.002)
@@ -55,7 +59,7 @@ def test_an_unwatched_job_is_observed_only_first_and_last_and_in_its_worker(jobs
         return np.int64(work.iteration)
 
     jobs.submit(job := Job(lambda: Counter(30), observe))
-    assert job.wait(20)
+    assert job.wait(PATIENCE)
     assert (job.state, seen) == ("finished", [(1, False), (30, False)])
 
 
@@ -72,7 +76,7 @@ def test_pause_step_resume_stop(jobs):
     job.resume()
     until(lambda: job.poll() > at + 10)
     job.stop()
-    assert job.wait(20)
+    assert job.wait(PATIENCE)
     assert job.state == "stopped"
 
 
@@ -88,6 +92,24 @@ def test_the_queue_is_first_come_and_bounded(jobs):
     assert third.state == "queued"
     third.stop()
     assert (third.state, third.snapshot) == ("stopped", None)
+
+
+def test_one_call_is_a_job(jobs):
+    jobs.submit(job := Job.once(lambda: np.int64(7)))
+    assert job.wait(PATIENCE)
+    assert (job.state, job.snapshot) == ("finished", 7)
+
+
+def test_running_jobs_share_the_threads(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    request.addfinalizer((jobs := Jobs(threads=4)).close)
+    first, second = (Job(Counter, lambda _: np.int64(torch.get_num_threads())) for _ in range(2))
+    jobs.submit(first)
+    until(lambda: first.poll() == 4)
+    jobs.submit(second)
+    until(lambda: first.poll() == second.poll() == 2)
+    second.pause()
+    until(lambda: first.poll() == 4)
 
 
 def test_a_team_keeps_in_step(jobs):
@@ -106,7 +128,7 @@ def test_a_forgotten_pause_gives_way_only_when_someone_waits(jobs):
     idle.pause()
     assert not idle.wait(0.2)
     jobs.submit(waiting := counting(3))
-    assert waiting.wait(20)
+    assert waiting.wait(PATIENCE)
     assert idle.state == "stopped"
 
 
@@ -117,7 +139,7 @@ def test_a_failure_is_reported_and_the_worker_goes_on(jobs, error, told):
 
     jobs.submit(failing := Job(build, np.int64))
     jobs.submit(after := counting(2))
-    assert after.wait(20)
+    assert after.wait(PATIENCE)
     assert (failing.state, failing.error.split(";")[0]) == ("failed", told)
 
 

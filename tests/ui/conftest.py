@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 60  # seconds
+PATIENCE = 120  # seconds, since other tests may be loading the machine
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin while they wait for a busy core
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +22,7 @@ def launch(tmp_path_factory):
     @contextmanager
     def launch(*arguments, address=r"http://\S+", **environment):
         log = tmp_path_factory.mktemp("server") / "log"
-        options = {"cwd": ROOT, "env": os.environ | environment, "stderr": subprocess.STDOUT}
+        options = {"cwd": ROOT, "env": os.environ | ONE_THREAD | environment, "stderr": subprocess.STDOUT}
         with log.open("w") as file, subprocess.Popen([sys.executable, *arguments], stdout=file, **options) as server:
             try:
                 deadline = time.monotonic() + PATIENCE
@@ -85,3 +86,9 @@ def visit(chromium):
     yield visit
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def no_tv(monkeypatch):
+    """TV's mark would take most of a short test's time."""
+    monkeypatch.setattr("langevin_lab.ui.scene.Scene.plan_tv", lambda *_: None)

@@ -46,12 +46,13 @@ def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
     page = visit(app + ENDLESS)
     expect(button(page, "Run")).to_be_in_viewport()
     for title in ("Truth", "Measurement", "FBP"):
-        assert page.evaluate(f"Bokeh.index.find_one({PLOT.format(title)}).el.getBoundingClientRect().bottom") < 900
+        bottom = f"Bokeh.index.find_one({PLOT.format(title)})?.el.getBoundingClientRect().bottom"
+        assert page.wait_for_function(bottom).json_value() < 900
     page.get_by_label("Seed", exact=True).fill("7")  # with no Enter, as people do
     button(page, "Run").click()
     says(page, r"of 100,000 · sampling · [\d.,]+ a second · .* left")
 
-    right_end = f"{PLOT.format('Loss')}.x_range.end"
+    right_end = f"{PLOT.format('Loss')}?.x_range.end"
     page.wait_for_function(f"{right_end} > 99000")
     for _ in range(4):  # a drag is lost if it meets the page while that is still laying itself out
         advances(page)
@@ -143,7 +144,7 @@ def test_a_training_from_the_first_screen_to_another_operator(server, visit, tmp
     says(page, r"of 100,000 · learning · [\d.,]+ a second")
     expect(page.get_by_text("held-out PSNR")).to_be_visible()
     for title in ("Filters", "Their posterior", "The prior's own", "Learned prior"):
-        page.wait_for_function(f"{PLOT.format(title)}.renderers[0].data_source.data.image.length")
+        page.wait_for_function(f"{PLOT.format(title)}?.renderers[0].data_source.data.image.length")
     button(page, "Pause").click()
     says(page, "paused")
     button(page, "Resume").click()

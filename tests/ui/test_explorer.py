@@ -1,50 +1,30 @@
 """The explorer's logic, with no browser."""
 
 import shlex
-import time
+from functools import partial
 
 import h5py
 import numpy as np
 import pytest
+import torch
+from driving import complete, explorer, picture
 
 import langevin_lab as ll
 from langevin_lab.cli import main
 from langevin_lab.errors import InputError
-from langevin_lab.jobs import Jobs
 from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
-from langevin_lab.settings import FILE_SETTINGS
-from langevin_lab.ui import runs, wording
-from langevin_lab.ui.allowed import checked
+from langevin_lab.settings import FILE_SETTINGS, GROUPS
+from langevin_lab.ui import runs, takeaway, wording
+from langevin_lab.ui.allowed import checked, methods_for
 from langevin_lab.ui.explorer import Explorer
 from langevin_lab.ui.figures import grey, thinned
+from langevin_lab.ui.opening import opened
 from langevin_lab.ui.snapshot import Observer, Snapshot
 from langevin_lab.ui.uploads import Upload
 
-QUICK = {"size": 32, "preset": "small", "iterations": 20, "level": 0}
-
-
-def explorer(**settings):
-    return Explorer(Jobs(), **QUICK | settings)
-
-
-def complete(page, start=Explorer.run):
-    """Runs to the end under watch, and gives the last result."""
-    assert "not used" not in page.alerts.html
-    start(page)
-    while page.history.active:
-        page.refresh()
-        time.sleep(0.02)
-    page.refresh()
-    assert page.history.runs[-1].error == ""
-    return page.history.runs[-1].snapshot.result
-
-
-def picture(tile):
-    return tile.source.data["image"][0]
-
 
 def legend(page, chart):
-    return page.charts.charts[chart].live.data["label"]
+    return page.board.charts.charts[chart].live.data["label"]
 
 
 @pytest.fixture(scope="module")
@@ -59,28 +39,30 @@ def with_intervals():
     return page, complete(page)
 
 
-def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch):
+def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch, request):
     page, result = finished
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(int(result.threads))
     monkeypatch.chdir(tmp_path)
     settings = page.history.runs[0].about.settings
-    assert main(shlex.split(wording.command(settings))[1:]) == 0
+    assert main(shlex.split(takeaway.command(settings))[1:]) == 0
     np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
     (tmp_path / "run.nc").unlink()
-    exec(wording.python(settings), {})
+    exec(takeaway.python(settings), {})
     np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
 
 
 def test_the_page_shows_the_result(finished):
     page, result = finished
     shown = [result.sample, result.estimate, result.posterior_std, np.abs(result.estimate - result.truth)]
-    for tile, image in zip(page.pictures.results, shown, strict=True):
+    for tile, image in zip(page.board.pictures.results, shown, strict=True):
         np.testing.assert_array_equal(picture(tile), image)
-    np.testing.assert_allclose(10 ** page.charts.charts["loss"].live.data["y"][0], result.loss, rtol=1e-4)
+    np.testing.assert_allclose(10 ** page.board.charts.charts["loss"].live.data["y"][0], result.loss, rtol=1e-4)
     assert legend(page, "fourier_acf") == list(result.direction)
-    page.pictures.selection.field.value = "3, 17"
-    np.testing.assert_array_equal(page.pictures.pixel.lines.data["y"][0], result.samples[0, :, 3, 17])
-    page.charts.axis.value = "Seconds"
-    np.testing.assert_allclose(page.charts.charts["loss"].live.data["x"][0], result.elapsed, rtol=1e-5)
+    page.board.pictures.selection.field.value = "3, 17"
+    np.testing.assert_array_equal(page.board.pictures.pixel.lines.data["y"][0], result.samples[0, :, 3, 17])
+    page.board.charts.axis.value = "Seconds"
+    np.testing.assert_allclose(page.board.charts.charts["loss"].live.data["x"][0], result.elapsed, rtol=1e-5)
 
 
 def test_a_saved_result_gets_its_baseline_its_interval_and_its_replay(finished):
@@ -89,14 +71,14 @@ def test_a_saved_result_gets_its_baseline_its_interval_and_its_replay(finished):
     result.dataset.attrs["level"] = 80
     page = explorer(image="phantom")
     page.open(Upload("run.nc", result.to_bytes()))
-    _, estimate, spread, _ = page.pictures.results
-    np.testing.assert_array_equal(picture(page.pictures.classical), picture(finished[0].pictures.classical))
+    _, estimate, spread, _ = page.board.pictures.results
+    np.testing.assert_array_equal(picture(page.board.pictures.classical), picture(finished[0].board.pictures.classical))
     assert (spread.plot.title.text, picture(spread).mean()) == ("Half-width of the 80% interval", pytest.approx(0.25))
-    page.pictures.raw_std.value = True
+    page.board.pictures.raw_std.value = True
     np.testing.assert_array_equal(picture(spread), result.posterior_std)
-    page.replay.value = 2
+    page.board.replay.value = 2
     np.testing.assert_array_equal(picture(estimate), result.frames[2])
-    assert f"Iteration {result.frame[2]} of 20" in page.status.html
+    assert f"Iteration {result.frame[2]} of 20" in page.board.status.html
 
 
 def test_the_race_shares_a_start_and_a_measurement_and_stays_as_overlays():
@@ -104,19 +86,19 @@ def test_the_race_shares_a_start_and_a_measurement_and_stays_as_overlays():
     complete(page, Explorer.race)
     results = [job.snapshot.result for job in page.history.runs]
     assert [result.settings["method"] for result in results] == list(runs.RACERS)
-    for result, tile in zip(results, page.pictures.results, strict=True):
+    for result, tile in zip(results, page.board.pictures.results, strict=True):
         assert (result.loss[0], result.settings["level"], result.settings["step_size"]) == (results[0].loss[0], 0, None)
         np.testing.assert_array_equal(picture(tile), result.estimate)
     page.controls.widgets["method"].value = "fbp"
     complete(page)
-    assert len(page.charts.charts["psnr"].earlier.data["label"]) == 4
+    assert len(page.board.charts.charts["psnr"].earlier.data["label"]) == 4
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_every_operator_runs_on_an_oblong_colour_image(operator):
+def test_every_operator_runs_on_an_oblong_colour_image(operator, no_tv):
     page = explorer(image="cat", operator=operator, iterations=8)
     result = complete(page)
-    assert picture(page.pictures.results[1]).shape == result.estimate.shape[:2] == (21, 32)
+    assert picture(page.board.pictures.results[1]).shape == result.estimate.shape[:2] == (21, 32)
     page.open(Upload("run.nc", result.to_bytes()))
     assert page.history.runs[1].about.scene.classical_psnr == page.history.runs[0].about.scene.classical_psnr
 
@@ -124,24 +106,28 @@ def test_every_operator_runs_on_an_oblong_colour_image(operator):
 @pytest.mark.parametrize(
     "settings",
     [
-        *({"method": method, "operator": "blur"} for method in (*METHODS, "adam-ld-corrected") if method != "fbp"),
+        *({"method": name, "operator": (entry.operators or ("blur",))[0]} for name, entry in METHODS.items()),
+        {"method": "adam-ld-corrected", "operator": "blur"},
+        {"method": "prdeep", "operator": "phase"},
         *({"operator": operator, "image": "camera"} for operator in OPERATORS if OPERATORS[operator].colour),
         {"operator": "denoise", "photons": 60},
         {"operator": "blur", "photons": 60, "image": "cat", "method": "ridge-mmse"},
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-def test_every_method_and_noise_runs(settings):
+def test_every_method_and_noise_runs(settings, no_tv):
     page = explorer(iterations=8, **settings)
     result = complete(page)
     assert result.status == "finished"
     assert all(result.settings[name] == value for name, value in settings.items())
-    np.testing.assert_array_equal(picture(page.pictures.results[1]), grey(result.estimate))
+    np.testing.assert_array_equal(picture(page.board.pictures.results[1]), grey(result.estimate))
+    assert bool(page.board.pictures.results[0].source.data["image"]) == ("samples" in result)
+    assert page.history.runs[0].snapshot.draws_samples == ("samples" in result)
 
 
 def test_a_region_shows_the_results_own_interval(with_intervals):
     page, result = with_intervals
-    selection, plot = page.pictures.selection, page.pictures.pixel
+    selection, plot = page.board.pictures.selection, page.board.pictures.pixel
     selection.draw({"type": "rect", "x0": 19.6, "x1": 7.7, "y0": 3.2, "y1": 11.9})
     assert selection.field.value == "4:12, 8:20"
     found = result.region(np.s_[4:12, 8:20])
@@ -149,10 +135,10 @@ def test_a_region_shows_the_results_own_interval(with_intervals):
     assert plot.labels.data["y"] == pytest.approx([found.mean, result.truth[4:12, 8:20].mean()])
     selection.draw({"type": "poly", "x": [-0.5, 10, -0.5], "y": [-0.5, -0.5, 10]})
     np.testing.assert_array_equal(selection.mask, np.indices((32, 32)).sum(0) < 10)
-    assert "Region of 55 pixels: mean" in page.pictures.words.html
+    assert "Region of 55 pixels: mean" in page.board.pictures.words.html
     for nothing in ("40:50, 0:8", "8:8, 0:8", "lasso 9"):
         selection.field.value = nothing
-        assert (selection.mask, selection.pixel, page.pictures.words.html) == (None, None, "")
+        assert (selection.mask, selection.pixel, page.board.pictures.words.html) == (None, None, "")
 
 
 def test_a_region_is_known_before_the_run_ends():
@@ -168,22 +154,22 @@ def test_a_region_is_known_before_the_run_ends():
 def test_an_opened_run_is_checked_against_its_truth(with_intervals):
     result, page = with_intervals[1], explorer()
     page.open(Upload("run.nc", result.to_bytes()))
-    np.testing.assert_array_equal([picture(tile) for tile in page.checks.maps], result.std_about_truth)
-    np.testing.assert_allclose(page.checks.curve.live.data["y"][0], result.calibration, rtol=1e-6)
-    np.testing.assert_allclose(page.checks.widths.live.data["y"][0], result.error_at_width)
-    assert f"{result.coverage:.1%} of the object" in page.checks.words.html
+    np.testing.assert_array_equal([picture(tile) for tile in page.board.checks.maps], result.std_about_truth)
+    np.testing.assert_allclose(page.board.checks.curve.live.data["y"][0], result.calibration, rtol=1e-6)
+    np.testing.assert_allclose(page.board.checks.widths.live.data["y"][0], result.error_at_width)
+    assert f"{result.coverage:.1%} of the object" in page.board.checks.words.html
     page.clear()
-    assert not page.checks.curve.live.data["y"]
+    assert not page.board.checks.curve.live.data["y"]
     with pytest.raises(InputError, match="not laid out"):
-        runs.opened(Upload("run.nc", ll.Result(result.dataset.isel(spectrum_row=slice(3))).to_bytes()))
+        opened(Upload("run.nc", ll.Result(result.dataset.isel(spectrum_row=slice(3))).to_bytes()))
 
 
 def test_chains_that_drift_are_warned_of():
     page = explorer(chains=2, burn_in=2)
     result = complete(page)
     assert (len(result.samples), result.convergence) == (2, "not stationary")
-    assert f"R-hat {result.rhat:.2f} · ESS {result.ess:.0f}" in page.status.html
-    assert "Not yet stationary" in page.alerts.html
+    assert f"R-hat {result.rhat:.2f} · ESS {result.ess:.0f}" in page.board.status.html
+    assert "Not yet stationary" in page.board.alerts.html
 
 
 @pytest.mark.parametrize(("verdict", "starts"), [("frozen", ["Frozen"]), ("mixed", []), ("not applicable", [])])
@@ -198,10 +184,20 @@ def test_controls_follow_the_tables():
     assert list(widgets["preset"].options.values()) == list(PRESETS)
     assert set(SAMPLERS) <= set(widgets["method"].options.values()) <= set(SAMPLERS | METHODS) - {"fbp"}
     assert [widgets[name].visible for name in ("masks", "views", "step_size", "beta")] == [True, False, True, False]
-    assert not {*FILE_SETTINGS, "minutes"} & set(widgets)
+    assert "minutes" not in widgets
+    assert not any(widgets[name].visible for name in (*FILE_SETTINGS, *GROUPS["Scan"]))
     widgets["snr"].value = "20"
     widgets["sigma"].value = "0.1"
     assert widgets["snr"].value == ""
+
+
+@pytest.mark.parametrize(("operator", "unsuited"), [("ct", {"prgamp"}), ("phase", {"fbp", "ei"})])
+def test_only_methods_that_suit_the_operator_are_offered_or_accepted(operator, unsuited):
+    assert set(SAMPLERS | METHODS) - set(methods_for(operator)) == unsuited
+    page = explorer(operator=operator, method=min(unsuited))
+    assert f"with operator {operator}, give one of" in page.board.alerts.html
+    page.controls.widgets["operator"].value = operator
+    assert list(page.controls.widgets["method"].options.values()) == methods_for(operator)
 
 
 @pytest.mark.parametrize(
@@ -215,31 +211,37 @@ def test_bad_settings_are_refused_by_name(values):
 def test_a_browser_names_no_path(tmp_path):
     np.save(path := tmp_path / "private.npy", np.ones((16, 16)))
     assert checked(dict.fromkeys((*FILE_SETTINGS, "image"), str(path))).changed() == {"size": 128}
-    page = explorer(image=str(path))
-    assert (page.controls.image, "neither built in" in page.alerts.html) == ("head", True)
+    assert checked(dict.fromkeys(FILE_SETTINGS, str(path)), simulated=False).changed() == {}
+    for name in ("image", "prior", "flats"):
+        page = explorer(method="ridge-map", **{name: str(path)})
+        assert "neither built in" in page.board.alerts.html
+        assert (page.controls.image, page.controls.request().files) == ("head", {})
 
 
 def test_bad_results_are_refused(finished, tmp_path):
     with h5py.File(tmp_path / "link.nc", "w") as file:
         file["estimate"] = h5py.ExternalLink(str(tmp_path / "other.nc"), "estimate")
+    with h5py.File(tmp_path / "deep.nc", "w") as file:
+        file.create_group("state").create_dataset("x", (8,), "u1", external=[(str(tmp_path / "link.nc"), 0, 8)])
     with h5py.File(tmp_path / "large.nc", "w") as file:
-        file.create_dataset("estimate", (2**14, 2**14), "f4", compression="gzip")
+        file.create_dataset("estimate", (2**15, 2**14), "f4", compression="gzip")
     contents = {
         "links to other files": (tmp_path / "link.nc").read_bytes(),
+        "holds links": (tmp_path / "deep.nc").read_bytes(),
         "unpacks to more than": (tmp_path / "large.nc").read_bytes(),
         "cannot be read": b"text",
         "not laid out": ll.Result(finished[1].dataset.drop_vars("loss")).to_bytes(),
     }
     for reason, content in contents.items():
         with pytest.raises(InputError, match=reason):
-            runs.opened(Upload("../run.nc", content))
+            opened(Upload("../run.nc", content))
 
 
 def test_divergence_is_said_with_its_remedy():
-    page = explorer(method="sgld", step_size=1e5, iterations=400)
+    page = explorer(method="sgld", step_size=1e5, iterations=400, size=16)
     assert complete(page).status == "diverged"
-    assert "Diverged" in page.alerts.html
-    assert "smaller step_size" in page.alerts.html
+    assert "Diverged" in page.board.alerts.html
+    assert "smaller step_size" in page.board.alerts.html
 
 
 @pytest.mark.parametrize(("loss", "fall", "warned"), [(0.8, 3, True), (0.8, 0, False), (2, 3, False)])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from driving import PATIENCE, picture
 
 import langevin_lab as ll
 from langevin_lab.jobs import Jobs
@@ -17,7 +18,7 @@ def trainer(**settings):
 
 
 def wait(page, job):
-    assert job.wait(60)
+    assert job.wait(PATIENCE)
     page.refresh()
     assert (job.state, job.error) == ("finished", "")
 
@@ -28,10 +29,6 @@ def trained(**settings):
     assert page.alerts.html == ""
     wait(page, page.job)
     return page
-
-
-def picture(tile):
-    return tile.source.data["image"][0]
 
 
 def test_the_downloaded_prior_gives_the_restorations_shown(tmp_path):
@@ -62,7 +59,7 @@ def test_the_downloaded_prior_gives_the_restorations_shown(tmp_path):
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-def test_every_operator_trains(settings):
+def test_every_operator_trains(settings, no_tv):
     page = trained(**settings)
     assert page.prior.ridge.channels == (3 if "photons" in settings else 1)
     assert len(page.plots.profiles.live.data["y"]) == len(page.prior.ridge.parts()[0])

@@ -15,7 +15,9 @@ import torch
 from langevin_lab.errors import InputError
 
 log = logging.getLogger(__name__)
-THREADS = max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) - 1))  # for each worker
+# Torch's threads wait for each other at every operation, so one that shares a core with the server or the browser
+# slows a run several times over. The workers therefore leave a core free, and share the rest.
+THREADS = max(1, min(torch.get_num_threads(), (os.cpu_count() or 1) - 1))
 ACTIVE = ("queued", "running", "paused")
 
 
@@ -33,6 +35,17 @@ class Work(Protocol):
 class Weighed(Protocol):
     @property
     def nbytes(self) -> int: ...
+
+
+class _Call:
+    def __init__(self, call: Callable[[], Any]) -> None:
+        self._call, self.status = call, "running"
+
+    def step(self) -> None:
+        self.answer, self.status = self._call(), "finished"
+
+    def stop(self) -> None:
+        pass
 
 
 class Job[S: Weighed]:
@@ -62,6 +75,11 @@ class Job[S: Weighed]:
         job.snapshot = snapshot
         job._end("stopped" if state in ACTIVE else state)
         return job
+
+    @classmethod
+    def once(cls, call: Callable[[], S]) -> "Job[S]":
+        """A job of one step, whose snapshot is what `call` returns."""
+        return cls(lambda: _Call(call), lambda work: work.answer)
 
     @property
     def active(self) -> bool:
@@ -151,13 +169,19 @@ class Jobs:
     """
 
     def __init__(
-        self, workers: int = 4, waiting: int = 32, stored: int = 64, stored_bytes: int = 2**30, patience: float = 300
+        self,
+        workers: int = 4,
+        waiting: int = 32,
+        stored: int = 64,
+        stored_bytes: int = 2**30,
+        patience: float = 300,
+        threads: int = THREADS,
     ) -> None:
-        self.workers, self.waiting, self.patience = workers, waiting, patience
+        self.workers, self.waiting, self.patience, self.threads = workers, waiting, patience, threads
         self.stored, self.stored_bytes = stored, stored_bytes
         self._jobs: dict[str, Job[Any]] = {}
         self._queue: deque[Sequence[Job[Any]]] = deque()
-        self._threads: set[threading.Thread] = set()
+        self._teams: dict[threading.Thread, Sequence[Job[Any]]] = {}  # what each worker is on
         self._lock = threading.RLock()
         atexit.register(self.close)  # a thread that is inside torch at exit aborts the process
 
@@ -170,8 +194,9 @@ class Jobs:
                 job._changed = team[0]._changed  # so that an order to any of them wakes their worker
                 self.keep(job)
             self._queue.append(team)
-            if len(self._threads) < self.workers:
-                self._threads.add(thread := threading.Thread(target=self._serve, name="langevin-job", daemon=True))
+            if len(self._teams) < self.workers:
+                thread = threading.Thread(target=self._serve, name="langevin-job", daemon=True)
+                self._teams[thread] = ()
                 thread.start()
 
     def keep(self, job: Job[Any]) -> None:
@@ -190,7 +215,7 @@ class Jobs:
     def close(self) -> None:
         """Stop every job, and wait for the workers."""
         with self._lock:
-            jobs, threads = list(self._jobs.values()), list(self._threads)
+            jobs, threads = list(self._jobs.values()), list(self._teams)
         for job in jobs:
             job.stop()
         for thread in threads:
@@ -202,21 +227,25 @@ class Jobs:
             return list(self._queue)
 
     def _serve(self) -> None:
-        # Torch's threads wait for each other at every operation, so one that shares a core with the server or the
-        # browser slows a run several times over.
-        torch.set_num_threads(THREADS)
         while team := self._next_team():
             while any(job.active for job in team):
+                if torch.get_num_threads() != (share := self._share(team)):
+                    torch.set_num_threads(share)
                 for job in team:
                     job._take_turn()
                 self._rest(team)
+
+    def _share(self, team: Sequence[Job[Any]]) -> int:
+        others = [other for other in list(self._teams.values()) if other is not team]
+        return max(1, self.threads // (1 + sum(any(job.state == "running" for job in other) for other in others)))
 
     def _next_team(self) -> Sequence[Job[Any]]:
         with self._lock:
             self._trim()
             if self._queue:
-                return self._queue.popleft()
-            self._threads.remove(threading.current_thread())
+                self._teams[threading.current_thread()] = team = self._queue.popleft()
+                return team
+            del self._teams[threading.current_thread()]
             return ()
 
     def _rest(self, team: Sequence[Job[Any]]) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 from bokeh import layouts
 from panel import ui
 
-from langevin_lab.ui.figures import MUTED, Chart, Line, smoothed
+from langevin_lab.ui.curves import Chart, Line
+from langevin_lab.ui.figures import MUTED, smoothed
 from langevin_lab.ui.scene import Scene
 from langevin_lab.ui.snapshot import Snapshot
 
@@ -33,7 +34,7 @@ class Charts:
             "fourier_acf": Chart("Fourier autocorrelation", "lag", 230, legend=True),
             "std_convergence": Chart("Convergence of the std", "iteration", 230),
         }
-        plots = [chart.plot for chart in self.charts.values()]
+        plots = [chart.view for chart in self.charts.values()]
         self.traces, self.diagnostics = (
             layouts.row(row, sizing_mode="stretch_width") for row in (plots[:2], plots[2:])
         )
@@ -45,7 +46,7 @@ class Charts:
         self._earlier: Sequence[Series] = ()
         self._diagnosed: Sequence[object] = ()
 
-    def show(self, scene: Scene, live: Sequence[Series], earlier: Sequence[Series]) -> None:
+    def show(self, scene: Scene | None, live: Sequence[Series], earlier: Sequence[Series]) -> None:
         """`live` is one run, or the runs of a race."""
         restyled = self._restyle()
         if restyled or earlier != self._earlier:
@@ -72,10 +73,10 @@ class Charts:
     def _seconds(self) -> bool:
         return self.axis.value == "Seconds"
 
-    def _show_traces(self, scene: Scene, live: Sequence[Series]) -> None:
+    def _show_traces(self, scene: Scene | None, live: Sequence[Series]) -> None:
         loss, psnr = ([line for run in live for line in self._lines(name, run)] for name in ("loss", "psnr"))
         shade = 0.0
-        if live:
+        if live and scene:
             first = live[0].snapshot
             end = max(self._end(run.snapshot) for run in live)
             shade = float(self._at(first, np.array([first.facts.get("burn_in", 0)]))[0])
@@ -86,7 +87,7 @@ class Charts:
             baselines = ((scene.classical_name, scene.classical_psnr, "dotted"), ("TV", scene.tv_psnr, "dashed"))
             psnr += marks(end, *((f"{name} {y:.1f} dB", y, dash) for name, y, dash in baselines if y is not None))
         self.charts["loss"].show(loss, "Waiting for a run", shade)
-        self.charts["psnr"].show(psnr, "Needs a truth" if live else "Waiting for a run", shade)
+        self.charts["psnr"].show(psnr, "Needs a truth" if scene and scene.truth is None else "Waiting for a run", shade)
 
     def _show_diagnostics(self, live: Sequence[Series]) -> None:
         for name in DIAGNOSTICS:
@@ -123,7 +124,7 @@ class Charts:
     def _waiting(live: Sequence[Series]) -> str:
         if not live:
             return "Waiting for a run"
-        if live[0].snapshot.facts.get("estimator") != "mmse":
+        if not live[0].snapshot.draws_samples:
             return "This method draws no samples"
         return "Waiting for samples after burn-in"
 

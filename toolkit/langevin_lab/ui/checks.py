@@ -8,8 +8,10 @@ from panel import ui
 from langevin_lab.diagnostics.calibration import SCALES
 from langevin_lab.ui import text
 from langevin_lab.ui.charts import Series
-from langevin_lab.ui.figures import MUTED, Chart, Line, Scale, Tile, grey, grid
+from langevin_lab.ui.curves import Chart, Line
+from langevin_lab.ui.figures import MUTED, grey
 from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.tile import Scale, Tile, grid
 from langevin_lab.ui.wording import calibration, number
 
 WAITING = "These appear when a sampler's run has ended, if it has a truth."
@@ -40,8 +42,8 @@ class Checks:
         self.maps = [Tile(self._ranges) for _ in SCALES]
         self.curve = Chart("Calibration: coverage in percent", "nominal level in percent", 262, legend=True)
         self.widths = Chart("Error against predicted width", "half-width of the interval", 262, legend=True)
-        curves = layouts.row(self.curve.plot, self.widths.plot, sizing_mode="stretch_width")
-        plots = layouts.column(grid([tile.plot for tile in self.maps]), curves, sizing_mode="stretch_width")
+        curves = layouts.row(self.curve.view, self.widths.view, sizing_mode="stretch_width")
+        plots = layouts.column(grid([tile.view for tile in self.maps]), curves, sizing_mode="stretch_width")
         self.view.append(ui.Bokeh(plots, margin=(4, 6)))
 
     def _show_maps(self, snapshot: Snapshot | None) -> None:

@@ -13,7 +13,9 @@ from langevin_lab.problem import Problem
 from langevin_lab.registry import OPERATORS
 from langevin_lab.settings import Settings
 from langevin_lab.ui.figures import mosaic
-from langevin_lab.ui.scene import Scene, cached_image, picture, prepare, problem_values
+from langevin_lab.ui.request import Request, Values
+from langevin_lab.ui.scene import Scene, picture
+from langevin_lab.ui.subjects import read_image, subject_of
 
 TILES, SHOWN = 16, 4
 ACROSS = 3  # tiles along an image's side
@@ -47,16 +49,16 @@ class Course:
     @property
     def problem(self) -> tuple[Any, ...]:
         """Equal for courses with the same measurements."""
-        return self.image, problem_values(self.settings)
+        return Request(self.image, self.settings).problem
 
 
 def plan(images: str, settings: Settings) -> tuple[Course, list[Problem], Problem]:
     """The course, the measurements to learn from, which have no truth, and the held-out problem."""
     if (settings.size or 0) < MIN_SIZE:
         raise InputError(f"size is {settings.size}, which makes the tiles too small; give at least {MIN_SIZE}")
-    problems, tiles = _measure(images, problem_values(settings))
-    held_out, scene = prepare(SETS[images].held_out, settings)
-    return Course(SETS[images].held_out, settings, tiles, scene), problems, held_out
+    request = Request(SETS[images].held_out, settings)
+    (problems, tiles), held_out = _measure(images, request.problem[1]), subject_of(request)
+    return Course(request.source, settings, tiles, held_out.scene), problems, held_out.problem
 
 
 def spread(count: int, among: int) -> list[int]:
@@ -64,7 +66,7 @@ def spread(count: int, among: int) -> list[int]:
 
 
 @lru_cache(maxsize=4)
-def _measure(images: str, values: tuple[tuple[str, Any], ...]) -> tuple[list[Problem], Scene]:
+def _measure(images: str, values: Values) -> tuple[list[Problem], Scene]:
     settings = Settings.of(**dict(values))
     colour = SETS[images].colour and OPERATORS[settings.operator].colour
     side = (settings.size or MIN_SIZE) // 2
@@ -85,5 +87,5 @@ def _simulate(tiles: list[np.ndarray], operator: Operator, settings: Settings) -
 
 
 def _cut(name: str, side: int, colour: bool) -> list[np.ndarray]:
-    image = cached_image(name, ACROSS * side, crop=True, grey=not colour)
+    image = read_image(name, ACROSS * side, crop=True, grey=not colour)
     return [tile for strip in np.split(image, ACROSS) for tile in np.split(strip, ACROSS, axis=1)]

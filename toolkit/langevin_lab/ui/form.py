@@ -7,10 +7,11 @@ import param
 from panel import ui
 
 from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
-from langevin_lab.settings import NOISE_SETTINGS, Settings
+from langevin_lab.settings import FILE_SETTINGS, NOISE_SETTINGS, Settings
 from langevin_lab.ui.allowed import DEFAULTS, LIMITS, applies, as_text, checked
 
 TABLES = {"operator": OPERATORS, "method": SAMPLERS | METHODS, "preset": PRESETS}
+LABELS = {"psf": "PSF"}
 LAYOUT: dict[str, Any] = {"sizing_mode": "stretch_width", "margin": (8, 10, 2, 10)}
 _HELP_STYLE = ".MuiFormHelperText-root { margin-inline: 2px !important; line-height: 1.3 !important; }"
 
@@ -38,22 +39,23 @@ class Form:
         return self.widgets["image"].value
 
     def settings(self) -> Settings:
-        return checked({**self.defaults, **{name: value for name, value in self._values().items() if value != ""}})
+        values = {name: value for name, value in self._values().items() if value != ""}
+        return self._checked(values)
 
     def query(self) -> dict[str, str]:
         """The values that differ from the defaults, as text."""
         texts = {name: as_text(value) for name, value in self._values().items()}
-        return {name: value for name, value in texts.items() if value not in ("", as_text(self.defaults[name]))}
+        defaults = self._defaults(texts)
+        return {name: value for name, value in texts.items() if value not in ("", as_text(defaults[name]))}
 
     def fill(self, query: Mapping[str, str]) -> None:
         """Take the values in a URL, or none of them if any is refused."""
-        settings = checked({**self.defaults, **query})
+        settings = self._checked(query)
         self._adjusting = True
         try:
-            self._offer(query.get("image", self.defaults["image"]), settings.operator)
-            for name in set(self.names) & set(query):
-                widget, value = self.widgets[name], getattr(settings, name)
-                widget.value = as_text(value) if isinstance(widget, ui.TextInput) else value
+            self._offer(query, settings.operator)
+            for name in (set(self.names) & set(query)) - set(FILE_SETTINGS):
+                self._set(name, getattr(settings, name))
         finally:
             self._adjust()
 
@@ -61,9 +63,22 @@ class Form:
         """Show what a blank stands for."""
         self.widgets[name].placeholder = as_text(value)
 
-    def _offer(self, image: str, operator: str) -> None:
-        """Choose this image, and offer what suits this operator."""
-        self.widgets["image"].value = image
+    def _defaults(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.defaults
+
+    def _checked(self, values: Mapping[str, Any]) -> Settings:
+        return checked({**self.defaults, **values})
+
+    def _applies(self, name: str, operator: str, method: str) -> bool:
+        return applies(name, operator, method)
+
+    def _offer(self, query: Mapping[str, str], operator: str) -> None:
+        """Choose the query's image, and offer what suits this operator."""
+        self.widgets["image"].value = query.get("image", self.defaults["image"])
+
+    def _set(self, name: str, value: Any) -> None:
+        widget = self.widgets[name]
+        widget.value = as_text(value) if value is None or isinstance(widget, ui.TextInput) else value
 
     def _method(self) -> str:
         """The method whose settings are shown."""
@@ -71,7 +86,7 @@ class Form:
 
     def _lay_out(self, shown: dict[str, Any]) -> None:
         """Only the controls in sight are put on the page, since each adds to its loading time."""
-        self.view.objects = list(shown.values())
+        arrange(self.view, list(shown.values()))
 
     def _values(self) -> dict[str, Any]:
         return {name: widget.value for name, widget in self.widgets.items() if widget.visible}
@@ -88,12 +103,15 @@ class Form:
                 self.widgets[other].value = ""
         operator, method = self.widgets["operator"].value, self._method()
         for name in self.names:
-            self.widgets[name].visible = applies(name, operator, method)
+            self.widgets[name].visible = self._applies(name, operator, method)
         self._lay_out({name: widget for name, widget in self.widgets.items() if widget.visible})
         self._adjusting = False
 
     def _widget(self, name: str) -> Any:
-        field, default = Settings.param[name], self.defaults[name]
+        field = Settings.param[name]
+        default = self.defaults.get(name, field.default)
+        if name in FILE_SETTINGS:  # its value is an upload's key
+            return self._field(ui.Select, name, options={"None": ""}, value="")
         if name in TABLES:
             return self._field(ui.Select, name, options=labelled(name, list(TABLES[name])), value=default)
         if isinstance(field, param.Selector):
@@ -102,16 +120,30 @@ class Form:
             return ui.Checkbox(label=field.label, value=default, description=field.doc, size="small", **LAYOUT)
         # Text, since a number may also be blank, auto or inf.
         blank = "" if name in NOISE_SETTINGS else "auto" if default is None else as_text(default)
-        return self._field(ui.TextInput, name, value=as_text(default), placeholder=blank, size="small", max_length=40)
+        return self._field(ui.TextInput, name, value=as_text(default), placeholder=blank, size="small", max_length=200)
 
     def _field(self, kind: type, name: str, **options: Any) -> Any:
         field = Settings.param[name]
-        limit = f" At most {LIMITS[name]:,} here." if name in LIMITS else ""
         options |= {"visual_size": "small"} if kind is ui.Select else {}
-        helper = f"{self.helps.get(name, field.doc)}{limit}"
+        helper = self.helps.get(name, field.doc) + limit_words(name, LIMITS)
         return kind(
-            label=field.label, helper_text=helper, always_notched=True, stylesheets=[_HELP_STYLE], **LAYOUT, **options
+            label=LABELS.get(name, field.label),
+            helper_text=helper,
+            always_notched=True,
+            stylesheets=[_HELP_STYLE],
+            **LAYOUT,
+            **options,
         )
+
+
+def limit_words(name: str, limits: Mapping[str, int]) -> str:
+    return f" At most {limits[name]:,} here." if name in limits else ""
+
+
+def arrange(layout: Any, parts: list[Any]) -> None:
+    """The browser draws a layout afresh even when it is given the parts that it has."""
+    if parts != layout.objects:
+        layout.objects = parts
 
 
 def labelled(name: str, keys: list[str]) -> dict[str, str]:

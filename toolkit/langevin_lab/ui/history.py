@@ -36,6 +36,10 @@ class History:
     def active(self) -> list[RunJob]:
         return [job for job in self.runs if job.active]
 
+    @property
+    def paused(self) -> bool:
+        return any(job.state == "paused" for job in self.runs)
+
     def add(self, jobs: Sequence[RunJob]) -> None:
         first = max(self._numbers.values(), default=0) + 1
         self._numbers |= {job.id: first + n for n, job in enumerate(jobs)}
@@ -66,7 +70,8 @@ class History:
     def _cells(self, job: RunJob) -> list[str]:
         given = {name: value for name, value in job.about.settings.items() if name != "method"}
         settings = ", ".join(
-            str(value) if name == "image" else f"{name} {as_text(value)}" for name, value in given.items()
+            str(value) if name in ("image", "measurement") else f"{name} {as_text(value)}"
+            for name, value in given.items()
         )
         cells = [self.label(job), settings, job.state]
         if (snapshot := job.snapshot) is None:

@@ -5,11 +5,13 @@ from bokeh import layouts
 
 from langevin_lab.ui.charts import COLOURS, marks
 from langevin_lab.ui.course import Course
-from langevin_lab.ui.figures import Chart, Line, Scale, Tile, grid, smoothed
+from langevin_lab.ui.curves import Chart, Line
+from langevin_lab.ui.figures import smoothed
 from langevin_lab.ui.lesson import RESPONSES
 from langevin_lab.ui.pictures import show_measurement
 from langevin_lab.ui.scene import Scene
 from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.tile import Scale, Tile, grid
 from langevin_lab.ui.wording import number
 
 WAITING = "Waiting for training"
@@ -21,7 +23,7 @@ class Restoration:
     def __init__(self) -> None:
         self.truth, self.measurement = Tile(), Tile()
         self.tv, self.restored = Tile(self.truth.ranges), Tile(self.truth.ranges)
-        self.plots = [tile.plot for tile in (self.truth, self.measurement, self.tv, self.restored)]
+        self.plots = [tile.view for tile in (self.truth, self.measurement, self.tv, self.restored)]
 
     def show(self, scene: Scene, snapshot: Snapshot | None, waiting: str) -> None:
         assert scene.truth is not None
@@ -43,8 +45,8 @@ class LessonPlots:
         self.health = Chart("Progress, with no truth", "iteration", 270, legend=True)
         self.health.axes("iteration", log=True)
         self.psnr = Chart("Held-out PSNR in dB", "iteration", 270, legend=True)
-        curves = layouts.row(self.profiles.plot, self.health.plot, self.psnr.plot, sizing_mode="stretch_width")
-        pictures = grid([*(tile.plot for tile in top), *self.held_out.plots])
+        curves = layouts.row(self.profiles.view, self.health.view, self.psnr.view, sizing_mode="stretch_width")
+        pictures = grid([*(tile.view for tile in top), *self.held_out.plots])
         self.layout = layouts.column(pictures, curves, sizing_mode="stretch_width")
         self._dream_scale = Scale()
 

@@ -1,7 +1,7 @@
 """What every app does to follow a job: its buttons, its status line, and its redrawing."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import panel as pn
 from panel import ui
@@ -20,6 +20,7 @@ class LiveApp(Viewer):
     sidebar: ui.Column
     main: ui.Column
     _complaint = ""
+    _phase: object = None
 
     def __panel__(self) -> ui.Row:
         return ui.Row(ui.Column(self.sidebar, width=280), self.main, sizing_mode="stretch_width")
@@ -33,8 +34,11 @@ class LiveApp(Viewer):
         pn.state.onload(self._timer.start)
 
     @contextmanager
-    def _redrawing(self) -> Iterator[None]:
-        with pn.io.hold():
+    def _redrawing(self, phase: object = None) -> Iterator[None]:
+        """Many figures get new parts when `phase` changes, and Bokeh would go over the whole page after each."""
+        page = pn.state.curdoc if served() and phase != self._phase else None
+        self._phase = phase
+        with pn.io.hold(), page.models.freeze() if page else nullcontext():
             yield
         if not served():
             pn.io.push_notebook(*self.main.select(ui.Bokeh))

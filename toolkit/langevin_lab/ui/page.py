@@ -1,10 +1,13 @@
 """The frame round every app: the check on the client, the theme, and the page."""
 
+import gc
 from collections.abc import Callable
+from functools import cache
 from typing import Protocol
 
 import panel as pn
 from panel import ui
+from panel.custom import JSComponent
 from panel.viewable import Viewable
 
 from langevin_lab.ui.access import REFUSAL, admits
@@ -13,6 +16,17 @@ THEME = {
     "light": {"palette": {"primary": {"main": "#1f5fa8"}}, "typography": {"fontSize": 13}},
     "dark": {"palette": {"primary": {"main": "#6aa9e9"}}, "typography": {"fontSize": 13}},
 }
+
+
+class QuietStyles(JSComponent):
+    """Bokeh rewrites a plot's stylesheets at each paint, changed or not, and the browser restyles it each time."""
+
+    _esm = """
+    export function render() {
+      const sheet = window.Bokeh?.require?.("core/dom").InlineStyleSheet?.prototype, update = sheet?._update
+      if (update) sheet._update = function(css) { if (css != this.css) update.call(this, css) }
+    }
+    """
 
 
 class App(Protocol):
@@ -29,13 +43,20 @@ def page(build: Callable[[], App]) -> Viewable:
     if context and not admits(getattr(request, "remote_ip", None), getattr(request, "host", None)):
         pn.state.set_response_status(403)
         return ui.Page(title="Langevin Lab", main=[ui.Alert(object=REFUSAL, severity="error")])
+    _settle()
     app = build()
     return ui.Page(
         title=f"Langevin Lab · {app.title}",
         sidebar=[app.sidebar],
-        main=[app.main],
+        main=[app.main, QuietStyles(width=0, height=0, margin=0)],
         sidebar_width=300,
         header_color="paper",
         busy_indicator=None,
         theme_config=THEME,
     )
+
+
+@cache
+def _settle() -> None:
+    """Spare the collector the libraries' objects: going over them stops every page and run for a fifth of a second."""
+    gc.freeze()

@@ -9,14 +9,16 @@ from bokeh.palettes import Inferno256
 from panel import ui
 
 from langevin_lab.ui import text
-from langevin_lab.ui.figures import Scale, Tile, grey, grid
+from langevin_lab.ui.figures import grey
 from langevin_lab.ui.pixel import PixelPlot
 from langevin_lab.ui.scene import Scene
 from langevin_lab.ui.selection import Selection
 from langevin_lab.ui.snapshot import Snapshot
+from langevin_lab.ui.tile import Scale, Tile, grid, span
 from langevin_lab.ui.wording import number, region
 
 WAITING = "Waiting for a run"
+NO_TRUTH = "This measurement\nhas no truth"
 
 
 class Pictures:
@@ -26,8 +28,8 @@ class Pictures:
         self.pixel = PixelPlot()
         self.selection = Selection([self.truth, self.classical, *self.results])
         self.words = text.Text()
-        top = [self.truth.plot, self.measurement.plot, self.classical.plot, self.pixel.plot]
-        self.layout = grid(top + [tile.plot for tile in self.results])
+        top = [self.truth.view, self.measurement.view, self.classical.view, self.pixel.view]
+        self.layout = grid(top + [tile.view for tile in self.results])
         self.contrast = ui.RangeSlider(
             label="Contrast", start=0, end=1, value=(0, 1), step=0.01, size="small", width=170
         )
@@ -41,7 +43,7 @@ class Pictures:
         arrays = snapshot.arrays if snapshot else {}
         window = self._show_scene(scene, snapshot)
         absent = WAITING if snapshot is None else "Not kept for replay" if snapshot.facts.get("replay") else ""
-        sampler = snapshot is None or snapshot.facts.get("estimator") == "mmse"
+        sampler = snapshot is None or snapshot.draws_samples
         absent = absent or ("Waiting for the end of burn-in" if sampler else "This method draws no samples")
         title, width = self._uncertainty(snapshot)
         miss = grey(np.abs(arrays["estimate"] - scene.truth)) if snapshot and scene.truth is not None else None
@@ -49,7 +51,7 @@ class Pictures:
         # An interval claims to be as wide as the error, so they share a scale. A raw std is often far smaller.
         shared = miss is not None and self.raw_std.visible and not self.raw_std.value
         spread_scale = error_scale if shared else self._scales[1].fit(width)
-        unknown = "Needs a truth" if snapshot else WAITING
+        unknown = "Needs a truth" if scene.truth is None else WAITING
         views: list[tuple[Any, ...]] = [
             ("Sample", arrays.get("sample", absent), window),
             ("MMSE estimate" if sampler else "Estimate", arrays.get("estimate", absent), window),
@@ -59,6 +61,12 @@ class Pictures:
         due = (int(not sampler), next(self._turns)) if moving else range(len(views))
         for n in due:
             self.results[n].show(*views[n])
+
+    def clear(self) -> None:
+        titles = ("Truth", "Measurement", "Classical", "Sample", "Estimate", "Uncertainty", "Absolute error")
+        for tile, title in zip((self.truth, self.measurement, self.classical, *self.results), titles, strict=True):
+            tile.show(title, "Waiting for a measurement")
+        self.pixel.show(None, None, None)
 
     def show_race(self, scene: Scene, racers: Sequence[tuple[str, Snapshot | None]], chosen: Snapshot | None) -> None:
         """Each sampler's own mean, side by side."""
@@ -70,13 +78,13 @@ class Pictures:
             )
 
     def _show_scene(self, scene: Scene, snapshot: Snapshot | None) -> tuple[float, float]:
-        reference = scene.truth if scene.truth is not None or snapshot is None else snapshot.arrays["estimate"]
-        assert reference is not None, "only a saved result can lack a truth"
+        estimate = snapshot.arrays["estimate"] if snapshot else None
+        reference = next(image for image in (scene.truth, scene.classical, estimate) if image is not None)
+        floor, peak = (0.0, 1.0) if scene.truth is not None else span(reference)
         low, high = self.contrast.value
-        peak = 1.0 if scene.truth is not None else float(np.nanmax(reference)) or 1.0
-        window = (peak * low, peak * max(high, low + 0.01))
+        window = (floor + (peak - floor) * low, floor + (peak - floor) * max(high, low + 0.01))
         self.truth.frame_square(reference.shape)
-        self.truth.show("Truth", "This result has no truth" if scene.truth is None else scene.truth, window)
+        self.truth.show("Truth", NO_TRUTH if scene.truth is None else scene.truth, window)
         title = " · ".join(filter(None, [scene.classical_name, number("{:.1f} dB", scene.classical_psnr)]))
         self.classical.show(title, "Not stored in the result" if scene.classical is None else scene.classical, window)
         show_measurement(self.measurement, scene, reference.shape)
@@ -109,5 +117,6 @@ def show_measurement(tile: Tile, scene: Scene, shape: tuple[int, ...]) -> None:
     """`shape` is the image's. A measurement of another shape, such as a sinogram, is stretched over the tile."""
     values = scene.measurement
     (tile.frame_square if values.shape[:2] == shape[:2] else tile.frame)(values.shape)
-    low, high = (0.0, 1.0) if values.ndim == 3 else (float(np.nanmin(values)), float(np.nanmax(values)))
+    in_colour = values.ndim == 3 and np.nanmax(values) < 2
+    low, high = (0.0, 1.0) if in_colour else (float(np.nanmin(values)), float(np.nanmax(values)))
     tile.show(scene.measurement_title, values, (low, high if high > low else low + 1))

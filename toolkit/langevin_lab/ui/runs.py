@@ -1,38 +1,21 @@
-"""The explorer's jobs: a run, the race, and a saved result."""
+"""The explorer's jobs: a run, and the race."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from langevin_lab.api import iterate
-from langevin_lab.errors import InputError
-from langevin_lab.io.result import Result
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior
 from langevin_lab.jobs import Job
 from langevin_lab.registry import METHODS, SAMPLERS
 from langevin_lab.run import Run
-from langevin_lab.settings import Settings
 from langevin_lab.ui.allowed import DEFAULTS
-from langevin_lab.ui.scene import Scene, prepare, scene_of
-from langevin_lab.ui.snapshot import TRACES, Observer, Snapshot
-from langevin_lab.ui.uploads import Upload, read_result
+from langevin_lab.ui.request import Request
+from langevin_lab.ui.scene import Scene
+from langevin_lab.ui.snapshot import Observer, Snapshot
+from langevin_lab.ui.subjects import Subject
 
 RACERS = ("adam-ld", "p-ld", "sgm-ld", "sgld")
-NUMERIC_FACTS = (
-    "iterations",
-    "burn_in",
-    "noise_sigma",
-    "weight_decay",
-    "level",
-    "final_ssim",
-    "seconds",
-    "coverage",
-    "rhat",
-    "ess",
-)
-IMAGES = ("truth", "sample", "posterior_std", "lower", "upper", "error_centre", "error_scale")
-CURVES = {"calibration": "nominal_level", "error_at_width": "half_width", "std_about_truth": "block"}  # y: x
 
 type RunJob = Job[Snapshot]
 
@@ -42,60 +25,43 @@ class About:
     """What is known of a run before it starts."""
 
     label: str
-    settings: dict[str, Any]  # those that differ from the defaults
+    settings: dict[str, Any]  # those that differ from the defaults, and the names of its files
     scene: Scene
     race: object = None  # shared by the runs of one race
 
 
-def single(image: str, settings: Settings, race: object = None, prior: Prior | None = None) -> RunJob:
-    problem, scene = prepare(image, settings)
-    observer = Observer()
+def single(request: Request, subject: Subject, race: object = None, prior: AnyPrior | None = None) -> RunJob:
+    settings, names = request.settings.replace(**subject.chosen), request.names()
+    prior, observer = prior or request.prior(), Observer()
 
     def observe(run: Run) -> Snapshot:
-        if run.iteration > 1 or run.status != "running":  # later than the first update, which must not wait
-            scene.plan_tv(problem, settings)
-        return observer(run)
+        if request.simulated and (run.iteration > 1 or run.status != "running"):  # the first update must not wait
+            subject.scene.plan_tv(subject.problem, settings)
+        snapshot = observer(run)
+        if result := snapshot.result:  # only now, since a run that was told the names might open them
+            files = {name: value for name, value in names.items() if name in result.settings}
+            result.dataset.attrs["settings"] = json.dumps(result.settings | files)
+        return snapshot
 
-    about = About(_label(settings.method), settings.changed(), scene, race)
-    return Job(lambda: iterate(problem, prior=prior, **settings.changed()), observe, about)
+    about = About(label(settings.method), recipe(request, subject), subject.scene, race)
+    return Job(lambda: iterate(subject.problem, prior=prior, **settings.changed()), observe, about)
 
 
-def race(image: str, settings: Settings) -> list[RunJob]:
+def race(request: Request, subject: Subject) -> list[RunJob]:
     """The paper's comparison: one start, one measurement, and each sampler with its own defaults."""
     own = {name: DEFAULTS[name] for entry in SAMPLERS.values() for name in entry.settings}
-    common, token = settings.replace(preset="small", level=0, chains=1, **own), object()
-    return [single(image, common.replace(method=method), token) for method in RACERS]
+    common, token = request.settings.replace(preset="small", level=0, chains=1, **own), object()
+    files = {name: key for name, key in request.files.items() if name != "prior"}
+    requests = [replace(request, settings=common.replace(method=method), files=files) for method in RACERS]
+    return [single(each, subject, token) for each in requests]
 
 
-def opened(upload: Upload) -> RunJob:
-    result = read_result(upload)
-    try:
-        snapshot = Snapshot.of(result)
-        _check_shapes(snapshot)
-        snapshot.facts.update({name: float(snapshot.facts[name]) for name in NUMERIC_FACTS if name in snapshot.facts})
-        snapshot.region(np.ones(snapshot.arrays["estimate"].shape[:2], bool))  # a bad error model fails now, not later
-        about = About(_label(str(result.settings["method"])), _changed(result), scene_of(result))
-        return Job.saved(snapshot, str(result.status), about)
-    except (AttributeError, KeyError, IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(f"{upload.name} is not laid out as a result; give a file that a run wrote") from error
+def recipe(request: Request, subject: Subject | None) -> dict[str, Any]:
+    """The settings that repeat a run elsewhere."""
+    operator = {} if request.simulated else {"operator": request.settings.operator}
+    return request.names() | operator | request.settings.changed() | dict(subject.chosen if subject else {})
 
 
-def _check_shapes(snapshot: Snapshot) -> None:
-    arrays, shape = snapshot.arrays, snapshot.arrays["estimate"].shape
-    images = [arrays[name].shape for name in IMAGES if name in arrays]
-    images += [arrays[name].shape[1:] for name in ("frames", "draws", "std_about_truth") if name in arrays]
-    traces = {arrays[name].shape for name in TRACES if name in arrays or "psnr" not in name}
-    if len(shape) < 2 or shape[2:] not in ((), (3,)) or set(images) - {shape} or traces != {(snapshot.iteration,)}:
-        raise ValueError("the arrays do not match")
-    if any(arrays[x].shape != arrays[y].shape[:1] or not len(arrays[x]) for y, x in CURVES.items() if y in arrays):
-        raise ValueError("a curve does not match its axis")
-
-
-def _changed(result: Result) -> dict[str, Any]:
-    defaults = Settings().values()
-    return {name: value for name, value in result.settings.items() if name in defaults and value != defaults[name]}
-
-
-def _label(method: str) -> str:
+def label(method: str) -> str:
     entry = (SAMPLERS | METHODS).get(method)
     return entry.label if entry else method[:40]

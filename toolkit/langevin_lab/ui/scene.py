@@ -1,30 +1,28 @@
 """A problem as the page shows it before any run: the truth, the measurement and the baselines."""
 
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 
 from langevin_lab.diagnostics.scores import psnr
 from langevin_lab.errors import InputError
-from langevin_lab.io.result import Result
 from langevin_lab.jobs import Job, Jobs
-from langevin_lab.measurements import make_problem
 from langevin_lab.methods.direct import classical
+from langevin_lab.methods.survey import survey
 from langevin_lab.problem import Problem, channels_last
-from langevin_lab.registry import METHODS, OPERATORS
+from langevin_lab.registry import METHODS
 from langevin_lab.run import Run
-from langevin_lab.settings import GROUPS, NOISE_SETTINGS, Settings
-from langevin_lab.ui.allowed import LIMITS, checked
+from langevin_lab.settings import Settings
+from langevin_lab.ui import wording
 from langevin_lab.ui.snapshot import Snapshot
-from langevin_lab.ui.uploads import read_image
 
-_PROBLEM_SETTINGS = (*GROUPS["Image"], *GROUPS["Operator"], *NOISE_SETTINGS)
-_baselines = Jobs(workers=1, stored=0)  # apart from the users' queue, so that they never hold up a run
+_asides = Jobs(workers=1, stored=0, threads=1)  # apart from the users' queue, so that they never hold up a run
 _lock = threading.Lock()
+_CPU = torch.device("cpu")
 
 
 @dataclass(eq=False)
@@ -37,79 +35,73 @@ class Scene:
     classical: np.ndarray | None = None
     classical_name: str = "Classical"
     classical_psnr: float | None = None
-    _tv: Job[Snapshot] | None = field(default=None, repr=False)
+    facts: dict[str, Any] = field(default_factory=dict)  # what reading an uploaded measurement found
+    _jobs: dict[str, Job[Snapshot]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, problem: Problem, operator: str) -> Self:
+        with torch.no_grad():
+            image = channels_last(classical(problem.data(_CPU)))
+        shown = picture(problem.measurement.numpy(), problem.operator.axes, image.ndim == 3)
+        name = "FBP" if operator in METHODS["fbp"].operators else "Classical"
+        if problem.truth is None:
+            return cls(*shown, None, image.numpy(), name, facts=problem.facts)
+        return cls(*shown, problem.truth.numpy(), image.numpy(), name, float(psnr(image, problem.truth)))
 
     @property
     def tv(self) -> Snapshot | None:
-        return self._tv.snapshot if self._tv and self._tv.state == "finished" else None
+        return self._answer("tv")
 
     @property
     def tv_psnr(self) -> float | None:
         return self.tv.last("psnr") if self.tv else None
 
+    @property
+    def noise(self) -> dict[str, Any]:
+        """What a run will take the noise to be, once that is known."""
+        return answer.facts if (answer := self._answer("noise")) else {}
+
+    @property
+    def words(self) -> str:
+        """What was found in an uploaded measurement."""
+        job = self._jobs.get("noise")
+        return wording.findings(self.facts, self.noise, job.error) if job else ""
+
     def plan_tv(self, problem: Problem, settings: Settings) -> None:
-        """Have TV's answer worked out in the background, once."""
+        if "tv" not in self._jobs:
+            chosen = Settings.of(method="tv", operator=settings.operator, device=settings.device)
+            self._plan("tv", Job(lambda: Run(problem, chosen), _estimate))
+
+    def plan_noise(self, problem: Problem) -> None:
+        self._plan("noise", Job.once(lambda: _noise(problem)))
+
+    def drop_waiting(self) -> None:
+        """Give up the work that has not started, since nobody is looking."""
         with _lock:
-            if self._tv is None and "tv" in METHODS:
-                chosen = Settings.of(method="tv", operator=settings.operator, device=settings.device)
-                self._tv = Job(lambda: Run(problem, chosen), _answer)
-                try:
-                    _baselines.submit(self._tv)
-                except InputError:  # the queue is full, so a later run will ask again
-                    self._tv = None
+            for name in [name for name, job in self._jobs.items() if job.state == "queued"]:
+                self._jobs.pop(name).stop()
+
+    def _plan(self, name: str, job: Job[Snapshot]) -> None:
+        """Have a job done in the background, once."""
+        with _lock, suppress(InputError):  # the queue is full, so a later run will ask again
+            if name not in self._jobs:
+                _asides.submit(job)
+                self._jobs[name] = job
+
+    def _answer(self, name: str) -> Snapshot | None:
+        job = self._jobs.get(name)
+        return job.snapshot if job and job.state == "finished" else None
 
 
-def prepare(image: str, settings: Settings) -> tuple[Problem, Scene]:
-    """The problem that these settings describe. Runs on the same problem get the same objects."""
-    return _prepare(image, problem_values(settings))
-
-
-def problem_values(settings: Settings) -> tuple[tuple[str, Any], ...]:
-    """The settings that a simulated measurement depends on, in a form that can key a cache."""
-    return tuple((settings.given(_PROBLEM_SETTINGS) | {"noise_seed": settings.measurement_seed}).items())
-
-
-def scene_of(result: Result) -> Scene:
-    """A result does not store the baselines, so its problem is simulated again where that gives the same data."""
-    truth = result.truth if "truth" in result else None
-    variable = result.dataset.measurement
-    measurement = variable.values @ np.array([1, 1j]) if "real_imaginary" in variable.dims else variable.values
-    try:
-        settings = checked({name: result.settings.get(name) for name in (*_PROBLEM_SETTINGS, "seed", "noise_seed")})
-        if truth is not None and max(truth.shape) <= LIMITS["size"]:
-            problem = make_problem(settings, truth)
-            again = problem.measurement.numpy()
-            if again.shape == measurement.shape and np.allclose(again, measurement, rtol=1e-3, atol=1e-5):
-                scene = _scene(problem, settings)
-                scene.plan_tv(problem, settings)
-                return scene
-    except InputError:
-        pass  # too large for the app, or not one of its operators: it is shown without baselines
-    return Scene(*picture(measurement, tuple(map(str, variable.dims)), result.estimate.ndim == 3), truth)
-
-
-cached_image = lru_cache(maxsize=8)(read_image)
-
-
-@lru_cache(maxsize=4)
-def _prepare(image: str, values: tuple[tuple[str, Any], ...]) -> tuple[Problem, Scene]:
-    settings = Settings.of(**dict(values))
-    pixels = cached_image(image, settings.size, crop=settings.crop, grey=not OPERATORS[settings.operator].colour)
-    problem = make_problem(settings, pixels)
-    return problem, _scene(problem, settings)
-
-
-def _answer(run: Run) -> Snapshot:
+def _estimate(run: Run) -> Snapshot:
     update = run.update()
     return Snapshot({"estimate": update.estimate, "psnr": np.array([update.psnr])}, {})
 
 
-def _scene(problem: Problem, settings: Settings) -> Scene:
+def _noise(problem: Problem) -> Snapshot:
     with torch.no_grad():
-        image = channels_last(classical(problem.data(torch.device("cpu"))))
-    shown = picture(problem.measurement.numpy(), problem.operator.axes, image.ndim == 3)
-    name = "FBP" if settings.operator in METHODS["fbp"].operators else "Classical"
-    return Scene(*shown, problem.truth.numpy(), image.numpy(), name, float(psnr(image, problem.truth)))
+        data = survey(problem.data(_CPU))
+    return Snapshot({}, {"noise_sigma": data.sigma * data.unit, **data.facts()})
 
 
 def picture(values: np.ndarray, axes: tuple[str, ...], colour: bool) -> tuple[np.ndarray, str]:

@@ -9,7 +9,8 @@ from bokeh import events, models
 from panel import ui
 from skimage.measure import points_in_poly
 
-from langevin_lab.ui.figures import Tile
+from langevin_lab.ui.figures import draw
+from langevin_lab.ui.tile import Tile
 
 COLOUR = "#19c3d6"
 MAX_CORNERS = 1000  # of a lasso
@@ -30,7 +31,9 @@ class Selection:
         self.pixel: tuple[int, int] | None = None
         self.mask: np.ndarray | None = None
         self._marker, self._outline = (models.ColumnDataSource({"x": [], "y": []}) for _ in range(2))
-        self._tools = [(tile.plot.toolbar, self._equip(tile.plot)) for tile in tiles]
+        self._tools: list[tuple[Any, dict[str, Any]]] = []  # of each plot's toolbar
+        for tile in tiles:
+            tile.extras.append(self._equip)
         self._lassos, self._lasso = 0, np.empty((0, 2))
         self._read: tuple[Any, ...] = ()
 
@@ -64,22 +67,22 @@ class Selection:
             return np.array([(top, left), (top, right), (bottom, right), (bottom, left)])
         return self._lasso if self.field.value == f"lasso {self._lassos}" else np.empty((0, 2))
 
-    def _equip(self, plot: Any) -> dict[str, Any]:
+    def _equip(self, plot: Any) -> None:
         """Give a plot its marks, and a tool for each choice of `drag`."""
-        plot.scatter("x", "y", source=self._marker, size=9, fill_color=None, line_color=COLOUR)
-        plot.line("x", "y", source=self._outline, line_color=COLOUR, line_width=1.5)
-        # Bokeh reports a shape only if it has something to select from, and would dim what it left out.
-        nothing = [plot.scatter([], [])]
+        marker = draw(plot, models.Scatter(size=9, fill_color=None, line_color=COLOUR), self._marker)
+        draw(plot, models.Line(line_color=COLOUR, line_width=1.5), self._outline)
+        # Bokeh reports a shape only if it has something to select from.
         tools = {
-            "Box": models.BoxSelectTool(renderers=nothing),
-            "Lasso": models.LassoSelectTool(renderers=nothing, continuous=False),
+            "Box": models.BoxSelectTool(renderers=[marker]),
+            "Lasso": models.LassoSelectTool(renderers=[marker], continuous=False),
         }
         plot.add_tools(*tools.values())
         plot.on_event(events.Tap, self._tapped)
         plot.on_event(events.SelectionGeometry, self._drawn)
-        return tools | {"Zoom": plot.toolbar.active_drag}
+        self._tools.append((plot.toolbar, tools | {"Zoom": plot.toolbar.active_drag}))
+        self._switch_tools()
 
-    def _switch_tools(self, _: object) -> None:
+    def _switch_tools(self, _: object = None) -> None:
         for toolbar, tools in self._tools:
             toolbar.active_drag = tools[self.drag.value]
 

@@ -21,6 +21,7 @@ from langevin_lab.ui.page import page
 APPS = {
     "explorer": Entry("Sampler explorer", "ui.explorer:Explorer"),
     "trainer": Entry("Prior trainer", "ui.trainer:Trainer"),
+    "sweeps": Entry("Sweep browser", "ui.sweeps.browser:SweepBrowser"),
 }
 
 

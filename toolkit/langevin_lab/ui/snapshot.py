@@ -1,7 +1,9 @@
 """A run at one moment, under the names of the result file, so that live runs and saved ones are shown alike."""
 
 import math
+import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +19,7 @@ from langevin_lab.run import Run
 TRACES = ("iteration", "elapsed", "loss", "psnr", "sample_psnr")
 FINAL_FACTS = ("convergence", "rhat", "ess", "coverage")  # a replayed frame must not claim them
 DRAWS = 128  # samples kept for the pixel plot
+SHELVED_FROM = 2**16  # bytes
 DIAGNOSTICS_SHARE = 0.015  # of a run's time
 
 
@@ -40,6 +43,10 @@ class Snapshot:
     @property
     def iteration(self) -> int:
         return len(self.arrays["iteration"])
+
+    @property
+    def draws_samples(self) -> bool:
+        return "burn_in" in self.facts
 
     @property
     def nbytes(self) -> int:
@@ -68,8 +75,11 @@ class Observer:
 
     def __call__(self, run: Run) -> Snapshot:
         if run.status != "running":
-            final = Snapshot.of(run.result())
-            return replace(final, arrays=final.arrays | _draws(run))
+            result = run.result()
+            for name in {"samples", "frames"} & set(result.dataset.variables):
+                result.dataset[name].data = _shelved(result.dataset[name].data)
+            final = Snapshot.of(result)
+            return replace(final, arrays=final.arrays | {name: _shelved(each) for name, each in _draws(run).items()})
         if time.monotonic() >= self._due:
             started = time.thread_time()
             arrays = _values(describe.diagnostics(run)) | _draws(run)
@@ -97,6 +107,17 @@ def _draws(run: Run) -> dict[str, np.ndarray]:
         return {}
     stride = math.ceil(count / DRAWS)
     return {"draws": run.to_user(method.samples[0, ::stride]), "draw": method.sample_iterations[::stride].numpy()}
+
+
+def _shelved(array: np.ndarray) -> np.ndarray:
+    """The array in a nameless file, since stacks of images are most of an ended run, and are seldom looked at."""
+    if array.nbytes < SHELVED_FROM:
+        return array
+    with suppress(OSError), tempfile.TemporaryFile() as file:  # on a full disk, it stays in memory
+        array.tofile(file)
+        file.flush()
+        return np.asarray(np.memmap(file, array.dtype, "c", shape=array.shape))
+    return array
 
 
 def _values(variables: describe.Variables) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """The prior trainer: watch SAPG learn a regulariser from noisy measurements, then use it on another operator."""
 
 import io
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from panel import ui
@@ -38,10 +39,10 @@ class CourseForm(Form):
         "seed": "Seeds the noise, masks and chains.",
     }
 
-    def _offer(self, image: str, operator: str) -> None:
-        if image not in SETS:
-            raise InputError(f"image is {image!r}; give one of {', '.join(SETS)}")
-        super()._offer(image, operator)
+    def _offer(self, query: Mapping[str, str], operator: str) -> None:
+        if query.get("image", "colour") not in SETS:
+            raise InputError(f"image is {query['image']!r}; give one of {', '.join(SETS)}")
+        super()._offer(query, operator)
 
 
 class Trainer(LiveApp):
@@ -103,7 +104,7 @@ class Trainer(LiveApp):
         if now == self._drawn:
             return
         self._drawn = now
-        with self._redrawing():
+        with self._redrawing((state, bool(snapshot))):
             self._draw_words(job, snapshot, place)
             if course:
                 self.plots.show(course, snapshot if job and course is job.about else None)

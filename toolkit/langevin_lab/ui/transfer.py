@@ -8,15 +8,17 @@ from panel import ui
 from langevin_lab.errors import InputError
 from langevin_lab.io.tensors import Prior
 from langevin_lab.jobs import Jobs
-from langevin_lab.settings import GROUPS, NOISE_SETTINGS, Settings
+from langevin_lab.settings import GROUPS, NOISE_SETTINGS
 from langevin_lab.ui import runs, text, wording
 from langevin_lab.ui.allowed import DEFAULTS, OFFERED
 from langevin_lab.ui.course import Course
-from langevin_lab.ui.figures import grid
 from langevin_lab.ui.form import Form
 from langevin_lab.ui.lesson_plots import Restoration
 from langevin_lab.ui.live import button
-from langevin_lab.ui.scene import Scene, prepare
+from langevin_lab.ui.request import Request
+from langevin_lab.ui.scene import Scene
+from langevin_lab.ui.subjects import subject_of
+from langevin_lab.ui.tile import grid
 
 MEASURING = tuple(name for name in (*GROUPS["Operator"], *NOISE_SETTINGS) if name in OFFERED)
 WAITING = "Once training has ended or is paused, its prior can restore another kind of measurement here."
@@ -53,7 +55,8 @@ class Transfer:
             return
         course, prior = self._offered
         try:
-            job = runs.single(course.image, self._settings(course), prior=prior)
+            request = self._request(course)
+            job = runs.single(request, subject_of(request), prior=prior)
             self._jobs.submit(job)
         except InputError as error:
             self._complaint = wording.refusal(error)
@@ -80,8 +83,8 @@ class Transfer:
         controls = ui.Row(self.button, self.form.view, sizing_mode="stretch_width")
         self.view.extend([controls, ui.Bokeh(grid(self.pictures.plots), margin=(4, 6, 16, 6))])
 
-    def _settings(self, course: Course) -> Settings:
-        return self.form.settings().replace(size=course.settings.size, seed=course.settings.seed)
+    def _request(self, course: Course) -> Request:
+        return Request(course.image, self.form.settings().replace(size=course.settings.size, seed=course.settings.seed))
 
     def _form_changed(self) -> None:
         self._read_form()
@@ -96,11 +99,12 @@ class Transfer:
             return
         course = self._offered[0]
         try:
-            problem, self._scene = prepare(course.image, self._settings(course))
+            subject = subject_of(self._request(course))
         except InputError as error:
             self._complaint = wording.refusal(error)
         else:
-            self.form.hint("snr", problem.origin.get("snr"))
+            self._scene = subject.scene
+            self.form.hint("snr", subject.problem.origin.get("snr"))
 
     def _draw(self) -> None:
         job = self.job

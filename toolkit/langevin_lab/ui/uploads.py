@@ -1,6 +1,7 @@
 """Files from a browser. Their names are only ever shown, never opened."""
 
 import hashlib
+import os
 import re
 import tempfile
 import threading
@@ -9,17 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
-import numpy as np
-
 from langevin_lab.errors import InputError
-from langevin_lab.io.files import reading
-from langevin_lab.io.images import BUILT_IN, load_image
-from langevin_lab.io.result import Result, load
+from langevin_lab.io.arrays import OPERATOR_FILE
 
-MAX_IMAGE_BYTES = 32 * 2**20
-MAX_RESULT_BYTES = 128 * 2**20  # packed or unpacked
-MAX_IMAGES = 8
+MAX_BYTES = 128 * 2**20  # of one upload
+KEPT, KEPT_BYTES = 64, 512 * 2**20  # on a server
 
 
 @dataclass(frozen=True)
@@ -29,57 +24,42 @@ class Upload:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """A private copy, under a harmless form of its name, which readers need for its suffix and their errors."""
+        """A private copy, alone in a folder, under a harmless form of its name, which readers need for its suffix."""
         name = re.sub(r"[^\w.-]|^\.", "_", self.name[-80:], flags=re.ASCII) or "upload"
+        if name.lower() == OPERATOR_FILE:  # which would be obeyed as the description of what lies beside it
+            name = f"_{name}"
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, name)).write_bytes(self.content)
-            yield path
+            try:
+                yield path
+            except InputError as error:
+                raise InputError(str(error).replace(folder + os.sep, "").replace(folder, "the upload")) from None
 
 
-_images: dict[str, Upload] = {}
+_kept: dict[str, Upload] = {}  # the least recently used first
 _lock = threading.Lock()
 
 
-def keep_image(upload: Upload) -> str:
-    """Store an image, and give the key that stands for it in the controls and the URL."""
-    key = "upload-" + hashlib.sha256(upload.name.encode(errors="replace") + upload.content).hexdigest()[:16]
+def keep(upload: Upload, kind: str) -> str:
+    """Store a file, and give the key that stands for it in the controls and the URL. It starts with `kind`."""
+    digest = hashlib.sha256(upload.name.encode(errors="replace"))
+    digest.update(upload.content)
+    key = f"{kind}-{digest.hexdigest()[:16]}"
     with _lock:
-        _images.pop(key, None)
-        _images[key] = upload
-        if len(_images) > MAX_IMAGES:
-            del _images[next(iter(_images))]
+        _kept.pop(key, None)
+        _kept[key] = upload
+        while len(_kept) > KEPT or sum(len(each.content) for each in _kept.values()) > KEPT_BYTES:
+            del _kept[next(iter(_kept))]
     return key
 
 
-def image_name(key: str) -> str:
-    """What the command line would call this image."""
-    return key if key in BUILT_IN else _find(key).name
+def find(key: str) -> Upload:
+    with _lock:
+        if key not in _kept:
+            raise InputError("that file is neither built in nor a recent upload; choose one, or upload it again")
+        _kept[key] = _kept.pop(key)
+        return _kept[key]
 
 
-def read_image(key: str, size: int | None, *, crop: bool, grey: bool) -> np.ndarray:
-    if key in BUILT_IN:
-        return load_image(key, size, crop=crop, grey=grey)
-    with _find(key).on_disk() as path:
-        return load_image(path, size, crop=crop, grey=grey)
-
-
-def read_result(upload: Upload) -> Result:
-    with upload.on_disk() as path:
-        with reading(path, "a Langevin Lab result"), h5py.File(path) as file:
-            _check_self_contained(file, path.name)
-        return load(path)
-
-
-def _find(key: str) -> Upload:
-    if (upload := _images.get(key)) is None:
-        raise InputError("that image is neither built in nor a recent upload; choose one, or upload it again")
-    return upload
-
-
-def _check_self_contained(file: h5py.File, name: str) -> None:
-    """HDF5 can point at other files on the server, and can unpack to any size."""
-    items = [file[key] if isinstance(file.get(key, getlink=True), h5py.HardLink) else None for key in file]
-    if not all(isinstance(item, h5py.Dataset) and not item.external and not item.is_virtual for item in items):
-        raise InputError(f"{name} holds groups or links to other files; give a file that a run wrote")
-    if sum(item.nbytes for item in items if item is not None) > MAX_RESULT_BYTES:
-        raise InputError(f"{name} unpacks to more than {MAX_RESULT_BYTES // 2**20} MiB; open it in Python instead")
+def is_measurement(key: str) -> bool:
+    return key.startswith("measurement-")

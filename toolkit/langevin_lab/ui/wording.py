@@ -2,15 +2,14 @@
 
 import inspect
 import math
-import shlex
 from typing import Any
 
 import numpy as np
 
+from langevin_lab import scans
 from langevin_lab.diagnostics.intervals import Region
 from langevin_lab.errors import InputError
 from langevin_lab.registry import SAMPLERS
-from langevin_lab.ui.allowed import as_text
 from langevin_lab.ui.snapshot import Snapshot
 
 WINDOW = 50  # iterations that a rate or a warning looks back over
@@ -65,6 +64,10 @@ def scores(snapshot: Snapshot) -> str:
     return " · ".join(part for part in parts if part)
 
 
+def standing(snapshot: Snapshot) -> str:
+    return number("{:.2f} dB", snapshot.last("psnr")) or number("loss {:.3g}", snapshot.last("loss"))
+
+
 def fact(snapshot: Snapshot, name: str, form: str) -> str:
     """A chain that is not meant to sample a posterior has no R-hat worth reading."""
     moot = name in ("rhat", "ess") and snapshot.facts.get("convergence") == "not applicable"
@@ -98,7 +101,7 @@ def warnings(snapshot: Snapshot) -> list[str]:
     return found
 
 
-def refusal(error: InputError) -> str:
+def refusal(error: InputError | str) -> str:
     return f"That cannot be used: {error}."
 
 
@@ -150,19 +153,13 @@ def update_rule(method: str) -> str:
     return (described or "").partition("\n\n")[2].replace(",  ", "\n")
 
 
-def command(settings: dict[str, Any]) -> str:
-    image = str(settings.get("image") or "IMAGE")
-    words = ["langevin-lab", "run", f"./{image}" if image.startswith("-") else image]
-    for name, value in settings.items():
-        if name != "image" and value is not None:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [_argument(value)])]
-    return shlex.join([*words, "--out", "run.nc"])
-
-
-def python(settings: dict[str, Any]) -> str:
-    arguments = ", ".join(f"{name}={'inf' if value == math.inf else value!r}" for name, value in settings.items())
-    return f'import langevin_lab as ll\n\nresult = ll.reconstruct({arguments})\nresult.save("run.nc")'
-
-
-def _argument(value: Any) -> str:
-    return value if isinstance(value, str) else as_text(value)
+def findings(facts: dict[str, Any], noise: dict[str, Any], error: str) -> str:
+    """What was read from an uploaded measurement, and its noise, which takes longer."""
+    if noise:
+        kind = f"{noise['noise_model']}, {noise['noise_from']}{number(', photons {:.3g}', noise.get('noise_photons'))}"
+        level = f"Noise σ {noise['noise_sigma']:.3g} ({kind})."
+    else:
+        level = f"The noise could not be estimated: {error}." if error else "Estimating the noise…"
+    read = scans.summary(facts).rstrip(".")
+    controls = "Center or Sigma" if "center" in facts else "Sigma or Photons"
+    return f"{read[:1].upper()}{read[1:]}{'. ' * bool(read)}{level} To override, fill in {controls}."
