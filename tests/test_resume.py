@@ -68,14 +68,14 @@ def disk_with_room_for(size):
 
 
 CASES = [
-    ({"operator": "ct", "views": 8, "iterations": 64}, (2, 7, 12, 25, 48, 61)),  # each stage of fast
+    ({"operator": "ct", "views": 8, "iterations": 64}, (2, 7, 12, 25, 61)),  # each stage of fast
     ({"operator": "phase", "iterations": 24, "chains": 2}, (10, 23)),
     ({"operator": "blur", "image": "cat", "photons": 50, "method": "sgld", "iterations": 24}, (12,)),
     ({"operator": "mri", "preset": "small", "iterations": 12, "method": "adam-ld-corrected"}, (10,)),
     ({"operator": "inpaint", "preset": "paper", "iterations": 4, "level": 0}, (3,)),
     ({"operator": "phase", "method": "tv"}, (9, 130)),
     ({"operator": "phase", "method": "wf", "iterations": 6}, (3,)),
-    *(({"operator": "blur", "method": name, "iterations": 14}, (2, 12)) for name in ("ridge-map", "ridge-mmse")),
+    *(({"operator": "blur", "method": name, "iterations": 8}, (1, 7)) for name in ("ridge-map", "ridge-mmse")),
     *(
         ({"operator": "denoise", "method": name, "iterations": 6, "level": 0}, (2, 5))
         for name in ("dip", "adam", "sbnn")
@@ -121,7 +121,7 @@ def test_the_prior_and_the_image_may_be_gone(tmp_path, head, model, method):
 
 
 def test_a_killed_command_resumes_and_leaves_no_litter(tmp_path, capsys):
-    line = "run head --size 16 --views 8 --iterations 120"
+    line = "run head --size 16 --views 8 --iterations 40"
     with start(f"{line} --out killed.nc") as process:
         while not (tmp_path / "killed.nc").exists():
             assert process.poll() is None

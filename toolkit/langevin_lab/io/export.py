@@ -57,7 +57,7 @@ def write_array(
     *,
     overwrite: bool,
 ) -> None:
-    """An array of `shape`, as TIFF or NPY. `parts` follow each other along its first axis, and are held one at a time."""
+    """An array of `shape`, as TIFF or NPY. Its `parts` follow along the first axis, held one at a time."""
     with writing(path, overwrite=overwrite) as scratch:
         if format_of(path) == "tiff":
             _write_tiff(scratch, parts, shape, axes, facts)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from langevin_lab.errors import InputError
+from langevin_lab.methods.borders import mended
 from langevin_lab.noise import Uneven
 from langevin_lab.operators import Blur, Inpaint, Operator
 from langevin_lab.problem import Data
@@ -45,7 +46,7 @@ def plan(data: Data, side: int | None) -> Tiling | None:
         if side is None:
             return None
         raise InputError("only blur, denoise and inpaint can be cut into tiles; leave tile out")
-    # At a cut, a tile takes the scene to be mirrored, and deblurring spreads that error over a few reaches of the PSF.
+    # A pixel's blur reaches past a cut, and what is lost there is felt for a few more reaches of the PSF.
     rim = RIM + (3 * max(operator.margins) if isinstance(operator, Blur) else 0)
     side = max(side or (GREY_SIDE if len(data.y) == 1 else COLOUR_SIDE), 2 * (2 * rim + BLEND))
     while side < max(whole):
@@ -59,12 +60,12 @@ def plan(data: Data, side: int | None) -> Tiling | None:
 def cut(data: Data, window: Window) -> Data:
     y = data.y[window].contiguous()
     part = replace(data, operator=_operator_in(data.operator, window, (y.shape[1], y.shape[2])), y=y)
-    if data.pattern is None:
-        return part
-    pattern = data.pattern[window].contiguous()
-    return replace(
-        part, pattern=pattern, noise=Uneven(data.sigma, pattern) if isinstance(data.noise, Uneven) else data.noise
-    )
+    if data.pattern is not None:
+        part = replace(part, pattern=data.pattern[window].contiguous())
+    if isinstance(data.noise, Uneven):
+        part = part.with_sigma(data.sigma)
+    (_, down, across), (rows, columns) = window, data.operator.shape
+    return mended(part, (down.start > 0, down.stop < rows, across.start > 0, across.stop < columns))
 
 
 def survey_windows(data: Data, survey: Callable[[Data], Data]) -> Data:
