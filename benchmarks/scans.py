@@ -7,6 +7,7 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from skimage.transform import radon
 import langevin_lab as ll
 from common import DEVICE, images, oracle_tv, problem, slices, table
 from langevin_lab.methods.survey import survey
+from langevin_lab.problem import Data
 
 SCANS = {  # the file, what it does not say of itself, and the axis that its publishers give
     "tooth": ("tooth.h5", {}, 296),
@@ -58,6 +60,18 @@ def psnr(image: np.ndarray, reference: np.ndarray, peak: float = 1.0) -> float:
 def square(image: np.ndarray, side: int = 128) -> np.ndarray:
     start = len(image) // 2 - side // 2
     return image[start : start + side, start : start + side]
+
+
+def shrunk(image: np.ndarray, size: int) -> np.ndarray:
+    """The means over the pixels of a coarser grid, with the same field of view and axis."""
+    pitch, fine = len(image) / size, np.arange(len(image)) - len(image) // 2
+    shares = ((pitch + 1) / 2 - np.abs(fine - pitch * (np.arange(size)[:, None] - size // 2))).clip(0, 1) / pitch
+    return shares @ image @ shares.T
+
+
+@torch.no_grad()
+def surveyed(case: ll.Problem) -> Data:
+    return survey(case.data(DEVICE))
 
 
 def show(options: argparse.Namespace, name: str, *panels: np.ndarray) -> None:
@@ -109,8 +123,7 @@ def noise(options: argparse.Namespace) -> None:
         ratios = []
         for file in (slices() if operator in ("ct", "mri") else images("phase/natural"))[: options.count]:
             case = problem(file, operator, size=128, **level)
-            with torch.no_grad():
-                data = survey(ll.Problem(case.operator, 37 * case.measurement).data(DEVICE))
+            data = surveyed(ll.Problem(case.operator, 37 * case.measurement))
             gain = data.facts().get("noise_gain", 0)
             ratios.append((gain * case.photons if case.photons else data.sigma * data.unit / case.sigma) / 37)
         rows.append((operator, *(f"{name} {value}" for name, value in level.items()), min(ratios), max(ratios)))
@@ -132,10 +145,16 @@ def sparse(options: argparse.Namespace) -> None:
     rows = []
     for name in options.scans:
         full = scan(name, size=options.size)
-        reference, y = ll.reconstruct(full, "fbp").estimate, full.measurement.numpy()
+        reference, y = (
+            shrunk(ll.reconstruct(scan(name), "fbp").estimate, full.operator.shape[0]),
+            full.measurement.numpy(),
+        )
         inside = np.hypot(*np.indices(reference.shape) - len(reference) // 2) < 0.45 * len(reference)
         for every in options.every:
             case = scan(name, size=options.size, every=every)
+            if options.louder != 1:
+                data = surveyed(case)
+                case = replace(case, sigma=options.louder * data.sigma * data.unit)
             results = [ll.reconstruct(case, method) for method in ("fbp", "tv", "adam-ld")]
             left_out = np.ones(y.shape, bool) if full.operator.observed is None else full.operator.observed.numpy() > 0
             left_out[::every] = False
@@ -198,6 +217,7 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=int, help="a smaller grid for the real scans")
     parser.add_argument("--scans", nargs="+", choices=list(SCANS), default=list(SCANS))
     parser.add_argument("--every", nargs="+", type=int, default=[8, 16])
+    parser.add_argument("--louder", type=float, default=1, help="sparse: a factor on the estimated noise")
     parser.add_argument("--count", type=int, default=9, help="images in each simulated row")
     arguments = parser.parse_args()
     for chosen in arguments.rows or ROWS:

@@ -82,10 +82,7 @@ def _with_scan_noise(data: Data) -> Data:
     """Detail inflates the differences along the detector, and a scanner's faults inflate the views' inconsistency."""
     curve, spare = noise_curve.of_sinogram(data), noise_curve.inconsistency(data)
     rough = math.sqrt(np.average(curve.variances, weights=curve.counts)) if curve else 0.03 * data.rms
-    if curve and spare is not None and spare < 1.15 * rough:
-        sigma = spare
-    else:
-        sigma = _residual_noise(data, rough)[0]
+    sigma = spare if curve and spare is not None and spare < 1.15 * rough else _residual_noise(data, rough)[0]
     if curve and data.pattern is None and rough < 1.2 * sigma:  # the differences are mostly noise
         if rate := noise_curve.growth(curve):
             smooth = avg_pool1d(data.y, 5, 1, 2, count_include_pad=False).clamp(curve.levels[0], 1.2 * curve.levels[-1])
