@@ -277,3 +277,4 @@ print(ll.run_sweep({FBP}, sys.argv[1], workers=0).summary())"""
     done = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=False)
     assert done.stdout == "1 cell: 1 finished\n", done.stderr
     assert "1/1 cells" in done.stderr
+    assert "0:00:00 left" in done.stderr

@@ -77,7 +77,7 @@ def test_the_plots_follow_a_sweep_as_it_fills(shelf, tmp_path):
     index = shutil.copytree(shelf / "first", tmp_path / "copy") / "sweep.json"
     whole = json.loads(index.read_text())
     waiting = [row | {"status": "waiting"} for row in whole["cells"]]
-    index.write_text(json.dumps(whole | {"cells": waiting, "running": True, "seconds_left": 75}))
+    index.write_text(json.dumps(whole | {"cells": waiting, "running": True, "time_left": "0:01:15 left"}))
     app = SweepBrowser(tmp_path)
     plots = app.plots
     assert "0:01:15 left" in app.status.html

@@ -243,7 +243,7 @@ def _local_cluster(count: int, threads: int) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    with _main_not_rerun(), tempfile.TemporaryDirectory(prefix="langevin-workers-") as scratch:
+    with _main_not_rerun(), _unlogged(), tempfile.TemporaryDirectory(prefix="langevin-workers-") as scratch:
         with dask.config.set(LOCAL_CONFIG):
             cluster = LocalCluster(
                 n_workers=count,
@@ -260,6 +260,17 @@ def _local_cluster(count: int, threads: int) -> Iterator["Client"]:
             )
         with cluster, Client(cluster, set_as_default=False) as client:
             yield client
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """`silence_logs` quiets only Dask's own handler, and not that of a server or a notebook."""
+    logger = logging.getLogger("distributed")
+    before, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.propagate = before
 
 
 @contextmanager

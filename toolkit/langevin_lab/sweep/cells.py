@@ -146,7 +146,8 @@ def _slices(source: str, given: dict[str, Any], inputs: Inputs) -> Iterator[tupl
     except InputError as error:
         yield source, DEFAULTS | given, Slice(source, given, error=str(error))
         return
-    found = measurements.settings.values() | given
+    unread = {name: None for name in ("views", "masks") if name not in measurements.settings.changed()}
+    found = measurements.settings.values() | unread | given  # the data sets those two, and a default would mislead
     for index in range(len(measurements)):
         name = f"{source}/{measurements.name(index)}" if measurements.many else source
         try:

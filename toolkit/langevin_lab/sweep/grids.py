@@ -21,9 +21,7 @@ type Grid = dict[str, list[Any]]  # the values of each setting, and of one of `S
 
 
 def read(path: PathLike) -> dict[str, Any]:
-    with reading(path, "a sweep file in UTF-8") as file:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{file.name} has more than {MAX_FILE_BYTES:,} bytes; name files by a pattern with *")
+    with reading(path, "a sweep file in UTF-8", limit=MAX_FILE_BYTES) as file:
         return parse(file.read_text(encoding="utf-8-sig"), file.name)
 
 

@@ -32,7 +32,7 @@ class SweepResults:
         self.folder = folder
         self.rows: list[Row] = index["cells"]
         self.running: bool = index["running"]
-        self.seconds_left: float | None = index["seconds_left"]
+        self.time_left: str = index["time_left"]  # in words; empty until a cell has ended
         self.kept: int = index["kept"]  # cells that the last pass found done
         self.counts = Counter(row["status"] for row in self.rows)
         found = cells.axes({name: row[name] for name in index["axes"] if name in row} for row in self.rows)
@@ -112,9 +112,8 @@ class SweepResults:
         )
 
     def summary(self) -> str:
-        return f"{len(self):,} cell{'s' * (len(self) != 1)}: " + ", ".join(
-            f"{count:,} {status}" for status, count in self.counts.most_common()
-        )
+        parts = (f"{self.counts[name]:,} {name}" for name in (*ENDED, "failed", "waiting") if self.counts[name])
+        return f"{len(self):,} cell{'s' * (len(self) != 1)}: {', '.join(parts)}"
 
     def __repr__(self) -> str:
         return f"<Sweep of {self.summary()}>"

@@ -3,7 +3,8 @@
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -79,10 +80,7 @@ class Sweep:
             yield
 
     def _tasks(self, state: "_State") -> Iterator[Task]:
-        alike = defaultdict(list)
-        for cell in state.waiting.values():  # the user's own data stays in the order of its files
-            alike[None if cell.data else operator_key(cell.settings)].append(cell)
-        for cell in chain.from_iterable(alike.values()):
+        for cell in _in_order(state.waiting.values()):
             try:
                 yield pack(cell, self._inputs)
             except InputError as error:
@@ -106,7 +104,7 @@ class _State:
         self.waiting = {cell.file: cell for cell in sweep.cells if self.rows[cell.file]["status"] == "waiting"}
         self.kept = len(rows) - len(self.waiting)
         self.running, self.slots, self.failed = True, 1, 0
-        self.seconds_left: float | None = None
+        self.time_left = ""
         self._left = Counter(_kind(cell) for cell in self.waiting.values())
         self._costs: defaultdict[Any, list[float]] = defaultdict(lambda: [0.0, 0])  # by kind: seconds, cells
 
@@ -119,20 +117,33 @@ class _State:
             self._costs[_kind(cell)][1] += 1
         if means := {kind: seconds / count for kind, (seconds, count) in self._costs.items()}:
             work = sum(count * means.get(kind, max(means.values())) for kind, count in self._left.items())
-            self.seconds_left = work / max(min(self.slots, len(self.waiting)), 1)
+            seconds = work / max(min(self.slots, len(self.waiting)), 1)
+            timed = all(kind in means for kind, count in self._left.items() if count)
+            self.time_left = f"{'' if timed else 'at least '}{timedelta(seconds=round(seconds))} left"
 
     def fail(self, file: str, error: Exception | None) -> None:
         self.failed += 1
         self.end(file, {"status": "failed", "message": " ".join(str(error).split())[:500]})
 
     def index(self) -> dict[str, Any]:
-        facts = {"running": self.running, "seconds_left": self.seconds_left, "kept": self.kept, "axes": self._axes}
+        facts = {"running": self.running, "time_left": self.time_left, "kept": self.kept, "axes": self._axes}
         return facts | {"cells": list(self.rows.values())}
 
 
 def _kind(cell: Cell) -> tuple[Any, ...]:
     """Cells of a kind take about as long, while two methods can differ a thousandfold."""
     return tuple(cell.settings.get(name) for name in ("method", "preset", "operator", "size", "iterations"))
+
+
+def _in_order(cells: Iterable[Cell]) -> Iterator[Cell]:
+    """One of each kind first, so that the time left and any mistake show early. Then those that share an operator."""
+    first, alike = {}, defaultdict(list)
+    for cell in cells:
+        if _kind(cell) not in first:
+            first[_kind(cell)] = cell
+        else:  # the user's own data stays in the order of its files
+            alike[None if cell.data else operator_key(cell.settings)].append(cell)
+    return chain(first.values(), *alike.values())
 
 
 def _follow(steps: Iterator[None], state: _State, publisher: folder.Publisher, *, shown: bool) -> None:
@@ -145,8 +156,7 @@ def _follow(steps: Iterator[None], state: _State, publisher: folder.Publisher, *
     ) as bar:
         for _ in steps:
             publisher.changed.set()
-            left = "" if state.seconds_left is None else f"{tqdm.format_interval(state.seconds_left)} left"
             failed = f"{state.failed:,} failed" if state.failed else ""
-            bar.set_postfix_str(", ".join(filter(None, (left, failed))), refresh=False)
+            bar.set_postfix_str(", ".join(filter(None, (state.time_left, failed))), refresh=False)
             bar.update(len(state.rows) - len(state.waiting) - bar.n)
         bar.n = len(state.rows) - len(state.waiting)

@@ -37,7 +37,7 @@ class Answer:
 
 
 def pack(cell: Cell, inputs: Inputs) -> Task:
-    settings = {name: value for name, value in cell.settings.items() if value != DEFAULTS.get(name)}
+    settings = {name: value for name, value in cell.settings.items() if value not in (None, DEFAULTS.get(name))}
     files, problem = inputs.files(settings), None
     if data := cell.data:
         if data.error:

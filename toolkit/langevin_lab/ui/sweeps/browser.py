@@ -5,7 +5,6 @@ import io
 import os
 import time
 from contextlib import suppress
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -113,9 +112,9 @@ class SweepBrowser(Viewer):
         self.sidebar = ui.Column(self.choice, self._controls, self.editor.layout, sizing_mode="stretch_width")
 
         self.status, self.alerts, self.detail = text.Text(height=44), text.Text(), Detail(self._write_address)
-        self.stop = ui.Button(label="Stop", variant="outlined", on_click=lambda _: self._launcher.stop())
+        self.stop = ui.Button(label="Stop", variant="outlined", margin=(5, 4), on_click=lambda _: self._launcher.stop())
         self.download = ui.FileDownload(
-            label="Download table", filename="summary.csv", callback=self._summary, variant="outlined"
+            label="Download table", filename="summary.csv", callback=self._summary, variant="outlined", margin=(5, 10)
         )
         self._plots = ui.Row(sizing_mode="stretch_width")
         top = ui.Row(self.status, self.stop, self.download, sizing_mode="stretch_width")
@@ -219,8 +218,7 @@ def _identity(results: SweepResults) -> tuple[Path, list[str]]:
 
 def _outlook(results: SweepResults) -> str:
     if results.running:
-        left = results.seconds_left
-        return "Running its first cells" if left is None else f"Running, with {timedelta(seconds=round(left))} left"
+        return f"Running, with {results.time_left}" if results.time_left else "Running its first cells"
     if results.counts["waiting"]:
         return "Stopped. Launching or running it again does only what is left."
     return "Done. Failed and diverged cells are left out of the means." if len(results.counts) > 1 else "Done"

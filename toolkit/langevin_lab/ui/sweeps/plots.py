@@ -9,6 +9,7 @@ import holoviews as hv
 import holoviews.plotting.bokeh
 import numpy as np
 import pandas
+from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Category10_10, Viridis256, interp_palette
 
 from langevin_lab.ui.sweeps.view import SCORE_LABELS, Axis, Point, View, figure, is_number
@@ -18,7 +19,7 @@ hv.Store.set_current_backend("bokeh")  # `hv.extension` would also print its loa
 HEIGHT = 300
 MAX_TICKS = 12
 MAX_WRITTEN = (8, 10)  # the columns and rows of a heat map that has room for its numbers
-COLOUR_BAR = {"width": 8, "padding": 4, "title": ""}
+COLOUR_BAR = {"width": 8, "padding": 4}
 FRAME: dict[str, Any] = {"responsive": True, "height": HEIGHT, "framewise": True, "active_tools": []}
 
 type Pick = Callable[[int, int], None]  # takes a point's column and line
@@ -26,9 +27,10 @@ type Pick = Callable[[int, int], None]  # takes a point's column and line
 
 def tidy(plot: Any, _: Any) -> None:
     plot.state.output_backend = "canvas"  # WebGL takes seconds to start where there is no graphics card
-    plot.state.toolbar.update(logo=None, autohide=True)
+    plot.state.toolbar.update(logo=None, autohide=True, active_scroll=None)  # the wheel scrolls the page
     plot.state.title.update(text_font_style="normal", text_font_size="13px")
     plot.state.axis.axis_label_text_font_size = "12px"
+    plot.state.select(ColorBar).title = None
     for legend in plot.state.legend:
         legend.update(label_text_font_size="12px", location="top", click_policy="none")
 
