@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -95,6 +97,20 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> float:
         function()
     wait()
     return (time.perf_counter() - started) / repeats
+
+
+def command(*arguments: Any) -> tuple[float, float]:
+    """The seconds and peak gigabytes of a whole command, start-up included."""
+    # A child starts with its parent's peak memory, so a small launcher stands between.
+    launcher = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        line = [sys.executable, "-m", "langevin_lab", *map(str, arguments), "--out", f"{folder}/out"]
+        started = time.perf_counter()
+        kilobytes = int(subprocess.check_output([sys.executable, "-c", launcher, *line]))
+        return time.perf_counter() - started, kilobytes / 1e6
 
 
 def race(contenders: dict[str, Callable[[], Any]], repeats: int, rounds: int = 7) -> dict[str, float]:

@@ -3,31 +3,13 @@
 python benchmarks/speed.py [projector] [iteration] [whole] [ridge]
 """
 
-import subprocess
 import sys
-import tempfile
-import time
-from typing import Any
 
 import torch
 
 import langevin_lab as ll
-from common import DEVICE, images, problem, race, slices, table, timed
+from common import DEVICE, command, images, problem, race, slices, table, timed
 from reproduce import prior_file
-
-
-def command(*arguments: Any) -> tuple[float, float]:
-    """The seconds and peak gigabytes of a whole command, start-up included."""
-    # A child starts with its parent's peak memory, so a small launcher stands between.
-    launcher = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        line = [sys.executable, "-m", "langevin_lab", *map(str, arguments), "--out", f"{folder}/out"]
-        started = time.perf_counter()
-        kilobytes = int(subprocess.check_output([sys.executable, "-c", launcher, *line]))
-        return time.perf_counter() - started, kilobytes / 1e6
 
 
 def projector() -> None:
