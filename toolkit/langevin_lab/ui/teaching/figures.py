@@ -60,10 +60,8 @@ class Figure:
         return sheet
 
     def _repr_png_(self) -> bytes:
-        """With a palette, which takes a third of the bytes."""
-        pixels, _ = (canvas := FigureCanvasAgg(self.draw())).print_to_buffer()
-        picture = PIL.Image.frombytes("RGBA", canvas.get_width_height(), pixels).convert("RGB")
-        picture.quantize(method=PIL.Image.Quantize.MAXCOVERAGE).save(file := io.BytesIO(), "PNG")
+        (canvas := FigureCanvasAgg(self.draw())).draw()
+        _with_palette(np.asarray(canvas.buffer_rgba())[..., :3]).save(file := io.BytesIO(), "PNG")
         return file.getvalue()
 
 
@@ -133,6 +131,17 @@ def plot(
 
 def row(parts: Sequence[Part]) -> Figure:
     return Figure((tuple(parts),))
+
+
+def _with_palette(pixels: np.ndarray) -> PIL.Image.Image:
+    """A palette takes a third of the bytes. Half of it is kept for greys, so that no curve can tint an image."""
+    indices, palette = pixels[..., 0] // 2, np.linspace(0, 255, 128).round().astype(int).repeat(3).tolist()
+    if (coloured := (pixels != pixels[..., :1]).any(-1)).any():
+        colours = PIL.Image.fromarray(pixels[coloured][None]).quantize(128)
+        indices[coloured], palette = 128 + np.asarray(colours)[0], palette + colours.getpalette()
+    picture = PIL.Image.fromarray(indices)
+    picture.putpalette(palette)
+    return picture
 
 
 def _points(line: Any) -> tuple[np.ndarray, np.ndarray]:
