@@ -3,6 +3,7 @@
 import argparse
 import resource
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.io
@@ -14,15 +15,15 @@ from common import DEVICE, images, table, timed
 from langevin_lab.operators import FanBeam, ParallelBeam, gridding, joseph
 
 
-def peak_gigabytes():
+def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
-def relative(found, expected):
+def relative(found: Any, expected: Any) -> float:
     return 100 * float(np.linalg.norm(np.asarray(found - expected)) / np.linalg.norm(np.asarray(expected)))
 
 
-def astra_seconds(image, operator, views):
+def astra_seconds(image: np.ndarray, operator: ParallelBeam, views: int) -> list[float]:
     """Its time grows in step with the views, so an evenly spread share of them is timed."""
     import astra
 
@@ -39,7 +40,7 @@ def astra_seconds(image, operator, views):
     return [seconds * operator.views / len(angles) for seconds in (project, invert)]
 
 
-def speed(size=2048, views=1500):
+def speed(size: int = 2048, views: int = 1500) -> None:
     """First calls, so setting up is counted. Memory is the process's peak so far."""
     image = ll.load_image("head", size)
     x, parallel = torch.tensor(image, device=DEVICE), ParallelBeam(size, views)
@@ -52,14 +53,14 @@ def speed(size=2048, views=1500):
     table([f"{size}², {views} views", "projection, s", "FBP, s", "peak GB"], rows)
 
 
-def run():
+def run() -> None:
     problem = ll.simulate(ll.load_image("head", 512), ParallelBeam(512, 180))
     result = ll.reconstruct(problem, device=str(DEVICE))
     row = ["head", float(result.seconds), peak_gigabytes(), float(result.final_psnr)]
     table(["512², 180 views", "seconds", "peak GB", "PSNR"], [row])
 
 
-def accuracy():
+def accuracy() -> None:
     x, rows = torch.tensor(ll.load_image("head", 256)).view(1, -1), []
     for operator in (ParallelBeam(256, 60), FanBeam(256, 60, source_distance=600, detector_distance=200)):
         found, expected = (build(operator.geometry).apply(x) for build in (gridding.projector, joseph.matrix))
@@ -67,7 +68,7 @@ def accuracy():
     table(["comparison", "difference, %"], rows + helsinki())
 
 
-def helsinki():
+def helsinki() -> list[list[Any]]:
     """The publishers' grid is the middle 512² of ours, but their axis is between pixels: half a pixel from ours."""
     files = {path.stem: path for path in images("scans")}
     scan = scipy.io.loadmat(files["htc2022_ta_full"], simplify_cells=True)["CtDataFull"]

@@ -233,7 +233,7 @@ def test_a_limited_arc_is_the_part_of_the_whole_that_it_measured():
 def test_an_object_wider_than_the_detector_has_no_bright_rim():
     operator = ParallelBeam(N, 120, bins=40)
     inside = np.hypot(*np.mgrid[:N, :N] - N // 2) < 19
-    assert np.abs(operator.fbp(chords(operator)).numpy() - IMAGE)[inside].mean() < 0.06
+    assert np.abs(operator.fbp(chords(operator)).numpy() - IMAGE)[inside].mean() < 0.08  # zero padding: over 0.15
 
 
 @pytest.mark.parametrize("name", ["fan in mm", "off centre"])

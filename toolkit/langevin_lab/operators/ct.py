@@ -29,6 +29,7 @@ MAX_OVERHANG = 4  # the image's width over the detector's, where pixels are wide
 LENGTHS = (1e-9, 1e9)  # their squares must fit float32
 # Pixels times views up to which the projector is a matrix, at about 30 bytes for each. Gridding costs a fan more.
 MATRIX_PARALLEL, MATRIX_FAN = 10**7, 2 * 10**7
+MANY_VIEWS = 100  # past this, gridding is the faster of the two, so it takes over sooner
 
 type Parts = dict[tuple[str, torch.device], Any]
 
@@ -169,7 +170,8 @@ class Tomography(LinearOperator):
 
     @property
     def matrix_free(self) -> bool:
-        return self.geometry.work > (MATRIX_FAN if self.geometry.fan else MATRIX_PARALLEL)
+        limit = MATRIX_FAN if self.geometry.fan else MATRIX_PARALLEL
+        return self.geometry.work > (limit / 3 if self.views > MANY_VIEWS else limit)
 
     @property
     def projector(self) -> LinearMap:
