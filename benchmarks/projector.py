@@ -3,6 +3,7 @@
 import argparse
 import resource
 from functools import partial
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import scipy.ndimage
 import torch
 
 import langevin_lab as ll
-from common import DEVICE, images, table, timed
+from common import DEVICE, command, images, table, timed
 from langevin_lab.operators import FanBeam, ParallelBeam, gridding, joseph
 
 
@@ -54,10 +55,10 @@ def speed(size: int = 2048, views: int = 1500) -> None:
 
 
 def run() -> None:
-    problem = ll.simulate(ll.load_image("head", 512), ParallelBeam(512, 180))
-    result = ll.reconstruct(problem, device=str(DEVICE))
-    row = ["head", float(result.seconds), peak_gigabytes(), float(result.final_psnr)]
-    table(["512², 180 views", "seconds", "peak GB", "PSNR"], [row])
+    with TemporaryDirectory() as folder:
+        out = f"{folder}/run.nc"
+        cost = command("run", "head", "--operator", "ct", "--size", 512, "--views", 180, "--out", out)
+        table(["512², 180 views", "seconds", "peak GB", "PSNR"], [["head", *cost, float(ll.load(out).final_psnr)]])
 
 
 def accuracy() -> None:
