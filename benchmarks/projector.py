@@ -3,7 +3,6 @@
 import argparse
 import resource
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -54,11 +53,9 @@ def speed(size: int = 2048, views: int = 1500) -> None:
     table([f"{size}², {views} views", "projection, s", "FBP, s", "peak GB"], rows)
 
 
-def run() -> None:
-    with TemporaryDirectory() as folder:
-        out = f"{folder}/run.nc"
-        cost = command("run", "head", "--operator", "ct", "--size", 512, "--views", 180, "--out", out)
-        table(["512², 180 views", "seconds", "peak GB", "PSNR"], [["head", *cost, float(ll.load(out).final_psnr)]])
+def run(size: int = 512, views: int = 180) -> None:
+    cost = command("run", "head", "--operator", "ct", "--size", size, "--views", views)
+    table([f"default run, {size}², {views} views", "seconds", "peak GB"], [["head", *cost]])
 
 
 def accuracy() -> None:
