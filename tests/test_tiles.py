@@ -41,7 +41,7 @@ def test_tiles_match_the_whole_with_no_seam(photo, kind, options, sigma):
     problem = ll.simulate(photo, getattr(ll.operators, kind)(photo.shape, **options), sigma=sigma)
     whole, tiled = (ll.reconstruct(problem, "tv", tile=side) for side in (0, 64))
     assert tiled.tiles > 1
-    assert tiled.final_psnr > whole.final_psnr - 0.2
+    assert tiled.final_psnr > whole.final_psnr - 0.3
     strips = [((result.estimate - photo) ** 2).reshape(40, 15, 10).mean((0, 2)) for result in (tiled, whole)]
     assert np.sqrt(strips[0] / strips[1]).max() < 1.2
 

@@ -1,4 +1,4 @@
-"""Writing NetCDF-4 without xarray, which takes longer to import than a quick run takes."""
+"""NetCDF-4 through h5py. xarray takes longer to import than a quick run takes, and longer to write than a slice."""
 
 import io
 import json
@@ -14,6 +14,7 @@ from langevin_lab.io.files import PathLike, check_version, writing
 
 GROUP = "checkpoint"  # `xarray.open_dataset` shows the root alone
 CHECKPOINT_VERSION = 1
+BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."  # the format's mark for an axis with no values
 MAX_RESULT_BYTES = 2**33  # once unpacked
 
 type Hidden = tuple[Mapping[str, np.ndarray], Mapping[str, Any]]  # contiguous arrays, and facts as JSON values
@@ -46,19 +47,19 @@ def save(path: PathLike, contents: Any, hidden: Hidden | None = None, *, overwri
 
 def dump(file: BinaryIO | io.FileIO, contents: Any, hidden: Hidden | None = None) -> None:
     """`contents` is a `Contents` or an `xarray.Dataset`."""
-    import h5netcdf
+    import h5py
 
-    with h5netcdf.File(file, "w") as root:
-        for variable in contents.variables.values():
-            for axis, length in zip(variable.dims, variable.values.shape, strict=True):
-                if axis not in root.dimensions:
-                    root.dimensions[axis] = length
-        for name, variable in contents.variables.items():
+    with h5py.File(file, "w", track_order=True) as root:
+        axes: dict[str, Any] = {}
+        # A coordinate is its own axis, so it must be there before the variables that lie along it.
+        for name, variable in sorted(contents.variables.items(), key=lambda item: item[1].dims != (item[0],)):
             values, marks = _storable(variable.values)
-            root.create_variable(name, variable.dims, values.dtype, data=values).attrs.update(variable.attrs | marks)
+            stored = root.create_dataset(name, data=values, track_order=True)
+            stored.attrs.update(variable.attrs | marks)
+            _label(stored, variable.dims, axes)
         root.attrs.update(contents.attrs)
         if hidden is not None:
-            _hide(root.create_group(GROUP), *hidden)
+            _hide(root.create_group(GROUP, track_order=True), *hidden, axes)
 
 
 def read(path: Path, names: Iterable[str] | None, attrs: Iterable[str]) -> Contents:
@@ -81,7 +82,7 @@ def _axes(item: Any) -> tuple[str, ...]:
 
 
 def _is_bare_axis(item: Any) -> bool:
-    return item.attrs.get("NAME", b"").startswith(b"This is a netCDF dimension")
+    return item.attrs.get("NAME", b"").startswith(BARE_AXIS.encode())
 
 
 def _scalar(value: Any) -> Any:
@@ -103,20 +104,27 @@ def read_hidden(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]] | No
         return arrays, json.loads(group.attrs["facts"])
 
 
-def _hide(group: Any, arrays: Mapping[str, np.ndarray], facts: Mapping[str, Any]) -> None:
+def _hide(group: Any, arrays: Mapping[str, np.ndarray], facts: Mapping[str, Any], axes: dict[str, Any]) -> None:
     """One run of bytes, since NetCDF has no complex or boolean type, and wants a name for each axis."""
     index = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     group.attrs.update(format_version=CHECKPOINT_VERSION, arrays=json.dumps(index), facts=json.dumps(facts))
-    group.dimensions["byte"] = sum(array.nbytes for array in arrays.values())
-    stored, start, small = group.create_variable("bytes", ("byte",), np.uint8), 0, []
-    for number, array in enumerate(arrays.values(), 1):  # a write has a fixed cost, so small arrays share one
-        parts = [array.reshape(-1).view(np.uint8)] if array.nbytes > 2**16 else []
-        small += [] if parts else [array.reshape(-1).view(np.uint8)]
-        if small and (parts or number == len(arrays)):
-            parts, small = [np.concatenate(small), *parts], []
-        for part in filter(len, parts):
-            stored[start : start + len(part)] = part
-            start += len(part)
+    stored, start = group.create_dataset("bytes", (sum(array.nbytes for array in arrays.values()),), np.uint8), 0
+    _label(stored, ("byte",), axes)
+    for array in arrays.values():
+        stored[start : start + array.nbytes] = array.reshape(-1).view(np.uint8)
+        start += array.nbytes
+
+
+def _label(stored: Any, names: tuple[str, ...], axes: dict[str, Any]) -> None:
+    """NetCDF-4 is HDF5 in which each axis is a numbered dimension scale. `axes` holds those made so far."""
+    for place, (name, length) in enumerate(zip(names, stored.shape, strict=True)):
+        is_coordinate = stored.name == f"/{name}"
+        if name not in axes:
+            axes[name] = stored if is_coordinate else stored.parent.create_dataset(name, (length,), ">f4")
+            axes[name].make_scale(name if is_coordinate else f"{BARE_AXIS}{length:10}")
+            axes[name].attrs["_Netcdf4Dimid"] = np.int32(len(axes) - 1)
+        if not is_coordinate:
+            stored.dims[place].attach_scale(axes[name])
 
 
 def _storable(values: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:

@@ -53,6 +53,7 @@ class Method(Task):
     estimator = "map"
     bounded = False  # its images cannot pass 1, so it needs the data scaled by a bound on their peak
     needs_noise = True
+    needs_scale = True  # false if its answer is linear in the measurement
     spread: ClassVar[dict[str, str]] = {}  # the attributes of `posterior_std`
 
     def __init__(self, data: Data, settings: Settings, iterations: int) -> None:

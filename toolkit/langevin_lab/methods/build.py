@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from torch import nn
@@ -54,7 +53,11 @@ def build(
             return Chains(part, settings, [kind(part, settings, chain=n, **extras) for n in range(settings.chains)])
         return kind(part, settings, **extras)
 
-    look = partial(survey, bounded=kind.bounded, needs_noise=kind.needs_noise)
+    def look(part: Data) -> Data:
+        if not kind.needs_scale:
+            return part.scaled(1 / (part.rms or 1))
+        return survey(part, bounded=kind.bounded, needs_noise=kind.needs_noise)
+
     # The user's own network may draw one size of image only.
     if network is None and (tiling := plan(data, settings.tile)):
         data = survey_windows(data, look)

@@ -10,7 +10,7 @@ class Direct(Method):
     """The operator's own classical inverse, which for CT is filtered back-projection."""
 
     estimator = "fbp"
-    needs_noise = False
+    needs_noise = needs_scale = False
 
     def __init__(self, data: Data, settings: Settings) -> None:
         super().__init__(data, settings, 1)
