@@ -29,7 +29,7 @@ def complete(page, start=Explorer.run):
     start(page)
     watch(page, lambda: not page.preview.reading and not page.history.active)
     assert page.history.runs != before, page.board.alerts.html
-    assert page.history.runs[-1].error == ""
+    assert page.history.runs[-1].error == "", page.history.runs[-1].error
     return page.history.runs[-1].snapshot.result
 
 

@@ -4,12 +4,15 @@ import re
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import h5py
 import imageio.v3 as iio
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from skimage.transform import radon
 
 import langevin_lab as ll
+from langevin_lab.ui.uploads import MAX_BYTES
 
 ENDLESS = "?size=32&preset=small&iterations=100000&burn_in=5&level=0"
 PLOT = "[...Bokeh.documents[0].all_models].find(model => model.title?.text?.startsWith({!r}))"
@@ -32,6 +35,12 @@ def advances(page):
     at = iteration(page)
     expect(page.locator(".status")).not_to_contain_text(f"Iteration {at:,} of")
     assert iteration(page) > at
+
+
+def upload(page, label, path):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_text(label, exact=True).click()
+    chooser.value.set_files(path)
 
 
 def drag(page, start, *points):
@@ -124,9 +133,7 @@ def test_uploads_replay_and_hostile_names(app, visit, tmp_path):
     page = visit(app + "?size=32&method=<b>own.py:Sampler")
     expect(page.get_by_role("alert").filter(has_text="'<b>own.py:Sampler'")).to_be_visible()
 
-    with page.expect_file_chooser() as chooser:
-        page.get_by_text("Upload an image").click()
-    chooser.value.set_files(picture)
+    upload(page, "Upload an image", picture)
     expect(page.locator("pre", has_text="langevin-lab run")).to_contain_text(f"'{picture.name}'")
     expect(page.locator("img[src=x]")).to_have_count(0)
 
@@ -134,6 +141,45 @@ def test_uploads_replay_and_hostile_names(app, visit, tmp_path):
     says(page, "Iteration 32 of 32 · finished")
     page.get_by_role("slider").last.press("Home")
     says(page, "Iteration 1 of 32 · replay")
+
+
+def test_a_scan_of_ones_own_from_upload_to_result(app, visit, tmp_path):
+    angles = np.arange(0, 120, 5.0)
+    sinogram = np.pad(radon(np.pad(ll.load_image("phantom", size=32), 4), angles).T, ((0, 0), (3, 0)))
+    with h5py.File(tmp_path / "scan.h5", "w") as file:
+        file["exchange/data"] = np.random.default_rng(0).poisson(9000 * np.exp(-0.05 * sinogram))[:, None]
+        file["exchange/data_white"] = np.full((2, 1, 43), 9000)
+    np.savetxt(tmp_path / "angles.txt", angles)
+    page = visit(app + "?size=16&preset=small&iterations=12&level=0")
+    upload(page, "Upload a measurement", tmp_path / "scan.h5")
+    expect(page.get_by_text(re.compile("^Transmission data.*Noise σ.*estimated"))).to_be_visible()
+    page.wait_for_function(f"{PLOT.format('FBP')}.x_range.end == 42.5")  # the view has grown with the image
+    page.get_by_text("Scan settings").click()
+    upload(page, "Upload angles", tmp_path / "angles.txt")
+    expect(page.get_by_text("from 0° to 115°")).to_be_visible()
+    page.get_by_label("Center", exact=True).fill("23")
+    button(page, "Run").click()
+    says(page, "Iteration 12 of 12 · finished")
+    page.reload()
+    expect(page.get_by_text("axis at bin 23.00 (given)")).to_be_visible()
+    with page.expect_download() as download:
+        button(page, "Download").click()
+    download.value.save_as(tmp_path / "run.nc")
+    result = ll.load(tmp_path / "run.nc")
+    assert (result.estimate.shape, result.center, "psnr" in result) == ((43, 43), 23, False)
+    np.testing.assert_allclose(result.angles, angles)
+
+
+def test_a_large_upload_loads_and_a_larger_one_is_refused_with_the_limit(app, visit, tmp_path):
+    np.save(tmp_path / "stack.npy", np.random.default_rng(0).random((3200, 64, 64), np.float32))  # 52 MB
+    with (tmp_path / "vast.npy").open("wb") as file:
+        file.truncate(MAX_BYTES + 1)
+    page = visit(app + "?size=16&operator=denoise")
+    upload(page, "Upload a measurement", tmp_path / "vast.npy")
+    expect(page.get_by_role("alert").filter(has_text="at most 128 MiB")).to_be_visible()
+    assert "exceeds" in visit.faults.pop()  # the upload button logs it too
+    upload(page, "Upload a measurement", tmp_path / "stack.npy")
+    expect(page.get_by_label("Slice", exact=True)).to_have_attribute("placeholder", "1600")
 
 
 def test_a_training_from_the_first_screen_to_another_operator(server, visit, tmp_path):

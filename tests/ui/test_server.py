@@ -35,7 +35,14 @@ def test_serve_needs_its_token(launch, visit):
     with launch("-c", "from langevin_lab.ui.server import serve; serve(0)") as url:
         base = url.partition("?")[0]
         foreign = Request(url, headers={"Host": "elsewhere.example"})
-        for request in (base, base + "explorer", base + "trainer", base + "explorer?token=wrong", foreign):
+        for request in (
+            base,
+            base + "explorer",
+            base + "trainer",
+            base + "sweeps",
+            base + "explorer?token=wrong",
+            foreign,
+        ):
             with pytest.raises(HTTPError) as refusal:
                 urlopen(request)
             with refusal.value as response:
@@ -45,4 +52,6 @@ def test_serve_needs_its_token(launch, visit):
         assert page.url == base + "explorer"
         page.get_by_role("button", name="Step", exact=True).click()
         expect(page.locator(".status")).to_contain_text("Iteration 1 of")
+        page.goto(base + "sweeps")
+        expect(page.get_by_text("Sweep browser")).to_be_visible()
         page.close()

@@ -135,7 +135,7 @@ class Controls(Form):
         parts: dict[Any, list[Any]] = {self.view: [], self._scan: [], self._rare: []}
         for name, widget in shown.items():
             place = self._scan if name in RARE_SCAN else self._rare if name in rare else self.view
-            if place is self._scan and not parts[place]:
+            if name not in GROUPS["Scan"] and parts[self._scan] and scan_fold not in parts[self.view]:
                 parts[self.view].append(scan_fold)
             parts[place] += [widget, *self._under(name)]
         parts[self.view].append(rare_fold)

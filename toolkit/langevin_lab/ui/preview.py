@@ -34,7 +34,7 @@ class Preview:
             else:
                 name = next(iter(request.names().values()))
                 _readers.submit(job := Job.once(lambda: subject_of(request)))
-                self._job, self.reading = job, name
+                self._job, self.reading = job, name or "the upload"
         except InputError as error:
             self.subject, self.error = None, wording.refusal(error)
 

@@ -99,9 +99,12 @@ def _estimate(run: Run) -> Snapshot:
 
 
 def _noise(problem: Problem) -> Snapshot:
+    """The noise of the file's own bins, before any were averaged, since that is how a user gives it."""
     with torch.no_grad():
         data = survey(problem.data(_CPU))
-    return Snapshot({}, {"noise_sigma": data.sigma * data.unit, **data.facts()})
+    facts, binning = data.facts(), problem.facts.get("binning", 1)
+    photons = {"noise_photons": facts["noise_photons"] / binning} if "noise_photons" in facts else {}
+    return Snapshot({}, facts | photons | {"noise_sigma": data.sigma * data.unit * binning**0.5})
 
 
 def picture(values: np.ndarray, axes: tuple[str, ...], colour: bool) -> tuple[np.ndarray, str]:

@@ -71,14 +71,16 @@ def _read(source: str, values: Values) -> Subject:
         for name in given.keys() & FILE_SETTINGS:
             given[name] = str(stack.enter_context(uploads.find(given[name]).on_disk()))
         chosen: dict[str, Any] = {"size": LIMITS["size"]} if given["operator"] == "ct" and "size" not in given else {}
-        found = Measurements(path, given | chosen)
-        if chosen and found.operator.blank.shape[-1] < chosen["size"]:  # a narrow detector keeps its own pitch
-            found = Measurements(path, given | (chosen := {}))
-        _check_size(found.operator, path.name)
-        if found.many:
-            chosen["slice"] = len(found) // 2
-        problem = found[len(found) // 2]
-    return Subject(problem, Scene.of(problem, given["operator"]), chosen)
+        problem, place = _middle(Measurements(path, given | chosen))
+        if chosen and problem.measurement.shape[-1] < chosen["size"]:  # a narrow detector keeps its own pitch
+            problem, place = _middle(Measurements(path, given | (chosen := {})))
+        _check_size(problem.operator, path.name)
+    return Subject(problem, Scene.of(problem, given["operator"]), chosen | place)
+
+
+def _middle(found: Measurements) -> tuple[Problem, dict[str, int]]:
+    """The only measurement; or the middle one of a stack, with the setting that picks it."""
+    return found[len(found) // 2], {"slice": len(found) // 2} if found.many else {}
 
 
 def _check_size(operator: Operator, name: str) -> None:

@@ -85,9 +85,8 @@ class Tile:
     @staticmethod
     def _span(axis: models.Range1d, start: float, end: float) -> None:
         if (axis.reset_start, axis.reset_end) != (start, end):  # the same size keeps its zoom
-            axis.update(
-                start=start, end=end, reset_start=start, reset_end=end, bounds=(min(start, end), max(start, end))
-            )
+            axis.bounds = (min(start, end), max(start, end))  # first, or the browser would clip to the old ones
+            axis.update(start=start, end=end, reset_start=start, reset_end=end)
 
 
 def grid(plots: Sequence[Any]) -> layouts.GridBox:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from langevin_lab.errors import InputError
-from langevin_lab.io.arrays import OPERATOR_FILE
 
 MAX_BYTES = 128 * 2**20  # of one upload
 KEPT, KEPT_BYTES = 64, 512 * 2**20  # on a server
@@ -26,8 +25,6 @@ class Upload:
     def on_disk(self) -> Iterator[Path]:
         """A private copy, alone in a folder, under a harmless form of its name, which readers need for its suffix."""
         name = re.sub(r"[^\w.-]|^\.", "_", self.name[-80:], flags=re.ASCII) or "upload"
-        if name.lower() == OPERATOR_FILE:  # which would be obeyed as the description of what lies beside it
-            name = f"_{name}"
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, name)).write_bytes(self.content)
             try:

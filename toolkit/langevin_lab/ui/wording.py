@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from langevin_lab import scans
 from langevin_lab.diagnostics.intervals import Region
 from langevin_lab.errors import InputError
 from langevin_lab.registry import SAMPLERS
@@ -157,9 +156,21 @@ def findings(facts: dict[str, Any], noise: dict[str, Any], error: str) -> str:
     """What was read from an uploaded measurement, and its noise, which takes longer."""
     if noise:
         kind = f"{noise['noise_model']}, {noise['noise_from']}{number(', photons {:.3g}', noise.get('noise_photons'))}"
-        level = f"Noise σ {noise['noise_sigma']:.3g} ({kind})."
+        level = f"Noise σ {noise['noise_sigma']:.3g}{' before binning' * ('binning' in facts)} ({kind})."
     else:
         level = f"The noise could not be estimated: {error}." if error else "Estimating the noise…"
-    read = scans.summary(facts).rstrip(".")
     controls = "Center or Sigma" if "center" in facts else "Sigma or Photons"
-    return f"{read[:1].upper()}{read[1:]}{'. ' * bool(read)}{level} To override, fill in {controls}."
+    return " ".join(filter(None, [_scan(facts), level, f"Override with {controls}."]))
+
+
+def _scan(facts: dict[str, Any]) -> str:
+    if "center" not in facts:
+        return ""
+    parts = [
+        f"{facts['data'].capitalize()} data from {facts['first_angle']:.4g}° to {facts['last_angle']:.4g}°",
+        number("slice {}", facts.get("slice")),
+        f"axis at bin {facts['center']:.2f} ({facts['center_from']})",
+        number("pixel {:.3g} mm", facts["pixel_size"] if facts["length_unit"] == "mm" else None),
+        number("{:,} faulty values left out", facts["left_out"] or None),
+    ]
+    return ", ".join(filter(None, parts)) + "."
