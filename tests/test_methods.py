@@ -151,3 +151,12 @@ def test_a_real_slice(data_folder):
         ll.reconstruct(image=image, size=128, snr=50, **more) for more in ({"iterations": 500}, {"method": "tv"})
     )
     assert default.final_psnr > tv.final_psnr + 1.2
+
+
+def test_tv_converges_on_a_limited_arc(head):
+    problem = ll.simulate(head, ll.operators.ParallelBeam(48, angles=np.arange(0, 120, 4)), snr=50)
+    result, data = ll.reconstruct(problem, "tv"), problem.data(torch.device("cpu"))
+    solver = PrimalDual(torch.zeros(1, *data.shape), data.y[None])
+    for _ in range(1500):
+        solver.step(data, torch.tensor(result.tv_weight))
+    assert result.final_psnr > ll.diagnostics.psnr(solver.image[0, 0], problem.truth) - 0.3

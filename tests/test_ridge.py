@@ -111,3 +111,15 @@ def test_mixed_sizes_and_empty_frames_are_refused():
         ll.train([*frames(["camera"], photons=9), odd])
     with pytest.raises(ll.InputError, match="zero"):
         ll.train([odd])
+
+
+def test_uneven_noise_is_weighted():
+    ridge, image = Ridge.initial(1, 1.0, CPU), 0.3 + 0.4 * ll.load_image("camera", 32)
+    variance = np.tile(np.where(np.arange(32) % 2, 0.15, 0.02) ** 2, (32, 1))
+    noisy = image + np.sqrt(variance) * np.random.default_rng(0).standard_normal(image.shape)
+    weighted, white = (
+        ll.Problem(ll.operators.Denoise(32), noisy, sigma=np.sqrt(variance.mean()), variance=each, truth=image)
+        for each in (variance, None)
+    )
+    scores = [ll.reconstruct(case, "ridge-map", prior=ll.Prior(ridge, ridge)).final_psnr for case in (weighted, white)]
+    assert scores[0] > scores[1] + 2

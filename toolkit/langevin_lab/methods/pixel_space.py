@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from langevin_lab.methods.primal_dual import linear
-from langevin_lab.noise import Poisson
+from langevin_lab.noise import Gaussian, Poisson
 from langevin_lab.operators import LinearOperator
 from langevin_lab.priors.cosines import CosineTransform
 from langevin_lab.priors.variation import blur
@@ -24,7 +24,11 @@ class Likelihood:
         self.data = data
         self.poisson = data.noise if isinstance(data.noise, Poisson) else None
         variance = max(data.sigma, 1e-3 * data.rms, 1e-6) ** 2  # a chain cannot move under an exact constraint
-        self.least_variance = max(BACKGROUND * variance, self.poisson.photons**-2) if self.poisson else variance
+        if self.poisson:
+            variance = max(BACKGROUND * variance, self.poisson.photons**-2)
+        elif not isinstance(data.likelihood, Gaussian):
+            variance = max(BACKGROUND * variance, float(data.likelihood.variance(data.y).min()))
+        self.least_variance = variance
         flat = torch.full(data.shape, 0.5, device=data.device)
         self.curvature = _normal_spectrum(linear(data.linearised(flat))) / self.least_variance
         self.transform = CosineTransform(data.shape, data.device)
@@ -40,8 +44,10 @@ class Likelihood:
         return transpose(self._pull(predicted, y))[0]
 
     def _pull(self, predicted: Tensor, y: Tensor) -> Tensor:
-        if self.poisson is None:
+        if isinstance(noise := self.data.likelihood, Gaussian):
             return self.data.masked(predicted - y) / self.least_variance
+        if self.poisson is None:
+            return self.data.masked(predicted - y) / noise.variance(predicted).clamp(min=self.least_variance)
         # Below half the count seen, the logarithm continues as a parabola.
         return self.data.masked(predicted - y) / (predicted.maximum(y / 2) / self.poisson.photons + self.least_variance)
 

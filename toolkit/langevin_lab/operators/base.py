@@ -148,6 +148,11 @@ class LinearOperator(Operator):
         return self.transpose(self.precondition(y, 0.0)) / self.preconditioned_norm**2
 
     @cached_property
+    def scanned(self) -> float:
+        """The share of directions in the image that are measured at all."""
+        return 1.0
+
+    @cached_property
     def norm(self) -> float:
         return self._power_iteration(lambda y: y)
 

@@ -163,7 +163,7 @@ class Tomography(LinearOperator):
     def blank(self) -> Tensor:
         return torch.zeros(self.views, self.bins, device=self.device)
 
-    @property
+    @cached_property
     def scanned(self) -> float:
         """The share of the half turn that the views cover. It is under 1 for a limited arc."""
         return float(Circle.of(self.geometry.angles, math.pi).cells.sum()) / math.pi
