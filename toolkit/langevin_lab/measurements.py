@@ -3,14 +3,23 @@
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from langevin_lab.errors import InputError
-from langevin_lab.io.arrays import NAMES, OPERATOR_FILE, find, frame_files, list_files, load_array, open_file, pick
+from langevin_lab.io.arrays import (
+    NAMES,
+    OPERATOR_FILE,
+    find,
+    first_readable,
+    frame_files,
+    list_files,
+    load_array,
+    open_file,
+    pick,
+)
 from langevin_lab.io.containers import Contents
 from langevin_lab.io.files import PathLike, check_output, reading, writing
 from langevin_lab.io.images import BUILT_IN, SUFFIXES, load_image
@@ -172,7 +181,7 @@ class _Frames:
         self, path: Path, files: list[Path], settings: Settings, given: Mapping[str, Any], operator: Operator | None
     ) -> None:
         self.settings, self.files, self.folder = settings, files, path.is_dir()
-        contents, self.stored = self._open_first()
+        contents, self.stored = first_readable(files, self._open)
         self.operator = operator or self._fit(contents, given)
         one = tuple(self.operator.blank.shape)
         self.stacked = not self.folder and self.stored.shape[1:] in (one, (*one, 3))
@@ -193,13 +202,6 @@ class _Frames:
         if self.settings.operator == "phase" and stored.ndim == 2:
             stored = Stored.of(file, stored.read()[None])
         return contents, stored
-
-    def _open_first(self) -> tuple[Contents, Stored]:
-        """A damaged file in a folder fails alone, when its turn comes."""
-        for file in self.files[:-1]:
-            with suppress(InputError):
-                return self._open(file)
-        return self._open(self.files[-1])
 
     def _fit(self, contents: Contents, given: Mapping[str, Any]) -> Operator:
         settings, name = self.settings, self.stored.path.name

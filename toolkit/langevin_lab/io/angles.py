@@ -81,11 +81,11 @@ def _without_title(lines: dict[int, str]) -> tuple[str, dict[int, str]]:
 
     if not lines:
         return "", {}
-    *earlier, last = lines
-    if re.search("[=:]", lines[last]) and not words(after := re.split("[=:]", lines[last], maxsplit=1)[1]):
-        if not any(len(_split(lines[n])) > words(lines[n]) and not re.search("[=:]", lines[n]) for n in earlier):
-            if words(re.split("[=:]", lines[last])[0]) and len(_split(after)) > 1:  # "angles: 0, 1, 2"
-                return "", {last: after}
+    first, last = min(lines), max(lines)
+    if (named := re.fullmatch(r"\s*[^\W\d][^=:]*[=:](.*)", lines[last])) and len(_split(named[1])) > 2:
+        return "", {last: named[1]}  # "angles: 0, 1, 2"
+    if lines[first].strip() in (",0", ";0") and first < last:  # how pandas heads a column with no name
+        return "angle", {n: line for n, line in lines.items() if n > first}
     usual = sorted(words(line) for line in lines.values())[(len(lines) - 1) // 2]
     start = next((n for n, line in lines.items() if words(line) <= usual and words(line) < len(_split(line))), None)
     if start is None:

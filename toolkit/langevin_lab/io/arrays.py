@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -91,15 +92,23 @@ def open_array(path: PathLike, role: str, *, axes: int = 2) -> Stored:
     return contents[pick(contents, path, role, axes=axes)]
 
 
+def first_readable[T](files: Sequence[Path], read: Callable[[Path], T]) -> T:
+    """So that a damaged file in a folder fails alone, when its turn comes."""
+    for file in files[:-1]:
+        with suppress(InputError):
+            return read(file)
+    return read(files[-1])
+
+
 def open_frames(folder: Path, files: Sequence[Path], role: str) -> Stored:
     """Files of one shape, as one stack."""
-    first = open_array(files[0], role).squeezed()
+    first = first_readable(files, lambda file: open_array(file, role).squeezed())
 
     def frame(number: int, index: Index) -> np.ndarray:
         stored = open_array(files[number], role).squeezed()
         if stored.shape != first.shape:
             raise InputError(
-                f"{files[number].name} has shape {stored.shape}, but {files[0].name} has {first.shape}; "
+                f"{files[number].name} has shape {stored.shape}, but {first.path.name} has {first.shape}; "
                 "keep files of one shape in a folder"
             )
         return stored.read(*index)

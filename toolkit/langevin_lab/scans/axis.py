@@ -77,7 +77,20 @@ def moments(values: np.ndarray, angles: np.ndarray) -> Axis:
         if not 0 <= found.center <= bins[-1]:
             break
         found = _refine(values, allowed[:count], found.center)
-    return found
+    return found._replace(error=math.hypot(found.error, _short_arc_error(values, angles)))
+
+
+def _short_arc_error(values: np.ndarray, angles: np.ndarray) -> float:
+    """On a short arc, scatter and beam hardening pass for a shift of the axis. The views' unequal sums show them.
+
+    The rule was fitted to arcs of 30° to 120° that were cut from real scans.
+    """
+    around = np.sort(angles % 360)
+    if not 0 < (arc := 360 - np.diff(around, append=around[0] + 360).max()) < 150:
+        return 0.0
+    sums, profile = values.sum(1), np.abs(values.mean(0))
+    width = math.sqrt(np.cov(np.arange(len(profile)), aweights=profile, ddof=0))
+    return 0.5 * width * float(np.ptp(np.percentile(sums, [16, 84])) / 2 / abs(sums.mean())) * (180 / arc) ** 2
 
 
 def _refine(values: np.ndarray, allowed: list[np.ndarray], center: float) -> Axis:

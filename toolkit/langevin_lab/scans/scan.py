@@ -46,10 +46,11 @@ class Scan:
         picks = sorted({self.chosen[len(self.chosen) * share // 4] for share in (1, 2, 3)})
         raw = self._read(picks)
         self.transmitted = self._is_transmitted(list(raw.values()))
-        sinograms = [self._levelled(self._integrals(values, index), None)[0] for index, values in raw.items()]
-        samples = sorted((each.values for each in sinograms if each.valid.mean() > LEAST_VALID), key=lambda v: -v.var())
+        samples = sorted(
+            (self._integrals(values, index) for index, values in raw.items()), key=lambda s: -s.values.var()
+        )
         focus = sum(self.fan.values()) / self.bin_width if self.fan else None
-        listed, clearest = self.source.angles, (samples or [sinograms[0].values])[0]
+        listed, clearest = self.source.angles, self._levelled(samples[0], None)[0].values
         self.angles = views.evenly(clearest, self.settings.angle_range, focus) if listed is None else listed
         self.reversed = focus is not None and views.source_is_opposite(clearest, self.angles, focus)
         self._focus = focus and (-focus if self.reversed else focus)
@@ -64,13 +65,19 @@ class Scan:
             raise InputError(f"center is {center:g}, off the detector; give a bin from 0 to {bins - 1:,}, or auto")
         return center, "given"
 
-    def _shared_axis(self, samples: list[np.ndarray]) -> tuple[float, str] | None:
+    def _shared_axis(self, samples: list[Sinogram]) -> tuple[float, str] | None:
         """None if the slices disagree, as unrelated sinograms or a tilted axis do. Each then finds its own."""
-        found = [find_axis(values, self.angles, self._focus) for values in samples]
+        found = [self._find_axis(sinogram) for sinogram in samples]
         sure = [axis.center for axis in found if axis.error < 0.1]
         if sure and np.ptp(sure) > 1:
             return None
-        return self._settled(min(found, key=lambda axis: axis.error, default=Axis(0, math.inf)))
+        return self._settled(min(found, key=lambda axis: axis.error))
+
+    def _find_axis(self, sinogram: Sinogram) -> Axis:
+        """Stripes pull on the axis, and it takes the axis to tell them from rings in the object."""
+        rough = find_axis(sinogram.values, self.angles, self._focus)
+        levelled = self._levelled(sinogram, rough.center)[0].values
+        return rough if np.array_equal(levelled, sinogram.values) else find_axis(levelled, self.angles, self._focus)
 
     def _settled(self, found: Axis) -> tuple[float, str]:
         bins = self.source.slices.bins
@@ -102,7 +109,11 @@ class Scan:
         return Sinogram.filled(values, np.abs(values) < np.finfo(np.float32).max)
 
     def _levelled(self, sinogram: Sinogram, center: float | None) -> tuple[Sinogram, float]:
-        return stripes.suppress(sinogram, center) if self.settings.stripes == "auto" else (sinogram, 0.0)
+        return (
+            stripes.suppress(sinogram, center, self.source.angles)
+            if self.settings.stripes == "auto"
+            else (sinogram, 0.0)
+        )
 
     def problem(self, number: int) -> Problem:
         """The problem of the `number`-th of the chosen slices."""
@@ -112,9 +123,7 @@ class Scan:
             fault = "NaN or infinite, or no brighter than the dark" if self.transmitted else "NaN or infinite"
             remedy = "check the flats, the darks and --data" if self.transmitted else "replace them"
             raise InputError(f"{1 - sinogram.valid.mean():.0%} of the sinogram's values are {fault}; {remedy}")
-        center, known = self.axis or self._settled(
-            find_axis(self._levelled(sinogram, None)[0].values, self.angles, self._focus)
-        )
+        center, known = self.axis or self._settled(self._find_axis(sinogram))
         sinogram, stripe_rms = self._levelled(sinogram, center)
         facts = self.facts | {"center": center, "center_from": known}
         facts |= {"slice": index} if self.source.slices.count > 1 else {}

@@ -38,14 +38,26 @@ def evenly(values: np.ndarray, arc: float | None, focus: float | None) -> np.nda
     angles = np.arange(len(values)) * (arc / len(values))
     if len(values) < 8 or arc % 180 or (arc % 360 and focus is not None):
         return angles
-    smooth = ndimage.gaussian_filter1d(values[[0, 1, -2, -1]], 1.5, axis=1, mode="nearest")
-    first, bins = smooth[0], np.arange(values.shape[1])
-    if arc % 360:
-        if not np.isfinite((axis := find_axis(values, angles)).error):
-            return angles
-        first = np.interp(2 * axis.center - bins, bins, first, left=np.nan, right=np.nan)
-    step = min(np.var(smooth[0] - smooth[1]), np.var(smooth[2] - smooth[3]))
-    return np.linspace(0, arc, len(values)) if np.nanvar(smooth[3] - first) < 0.5 * step else angles
+    closed = np.linspace(0, arc, len(values))
+    if arc % 360 == 0:
+        return closed if _repeats(values, None) else angles
+    axes = [find_axis(values, each) for each in (angles, closed)]
+    # Where two views alone give the axis, it can always be moved to make them agree.
+    axis = axes[0] if truncated(values) else axes[1]
+    return (
+        closed
+        if np.isfinite(axis.error) and axes[1].misfit < axes[0].misfit and _repeats(values, axis.center)
+        else angles
+    )
+
+
+def _repeats(values: np.ndarray, mirror: float | None) -> bool:
+    """Whether the last view is much nearer to the first, or its mirror image about a bin, than neighbours are."""
+    first, second, earlier, last = ndimage.gaussian_filter1d(values[[0, 1, -2, -1]], 1.5, axis=1, mode="nearest")
+    step, bins = min(np.var(first - second), np.var(last - earlier)), np.arange(len(first))
+    if mirror is not None:
+        first = ndimage.map_coordinates(first, [2 * mirror - bins], order=3, cval=np.nan)
+    return bool(np.nanvar(last - first) < 0.5 * step)
 
 
 def _full_turn(values: np.ndarray) -> bool:
