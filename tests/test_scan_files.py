@@ -202,6 +202,19 @@ def test_masks_come_from_the_file_or_from_its_gaps(tmp_path):
             np.testing.assert_array_equal(problem.measurement, case.measurement)
 
 
+def test_k_space_that_is_not_centred_is_refused(tmp_path):
+    np.save(tmp_path / "k.npy", np.fft.fft2(IMAGE))
+    with pytest.raises(ll.InputError, match="fftshift"):
+        ll.load_problem(tmp_path / "k.npy", operator="mri")
+
+
+def test_phase_retrieval_has_no_flipped_sign(tmp_path):
+    case = ll.simulate(IMAGE, ll.operators.CodedDiffraction(32), snr=30)
+    np.savez(tmp_path / "scan.npz", y=1e4 * case.measurement, masks=case.operator.masks)
+    found = ll.reconstruct(ll.load_problem(tmp_path / "scan.npz", operator="phase"), "tv").estimate / 1e4
+    assert np.abs(found - IMAGE).mean() < 0.01
+
+
 def vast_npz(path):
     with zipfile.ZipFile(path, "w") as archive, archive.open("sino.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f8", "fortran_order": False, "shape": (9000,) * 3})

@@ -1,8 +1,10 @@
 """Operators and problems from settings and from files."""
 
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +12,22 @@ import numpy as np
 
 from langevin_lab.errors import InputError
 from langevin_lab.io.arrays import (
-    NAMES,
     OPERATOR_FILE,
-    find,
-    first_readable,
     frame_files,
     list_files,
     load_array,
     open_file,
-    pick,
 )
-from langevin_lab.io.containers import Contents
 from langevin_lab.io.files import PathLike, check_output, reading, writing
 from langevin_lab.io.images import BUILT_IN, SUFFIXES, load_image
-from langevin_lab.io.pictures import TIFFS, plain_channels
-from langevin_lab.io.stored import MAX_SLICES, Stored
+from langevin_lab.io.stored import check_size
 from langevin_lab.operators import Operator
 from langevin_lab.problem import Problem, simulate
 from langevin_lab.registry import OPERATORS
-from langevin_lab.scans.layout import chosen_slices
+from langevin_lab.scans.frames import Frames
 from langevin_lab.scans.scan import Scan
 from langevin_lab.scans.source import Source, is_scan
-from langevin_lab.settings import FILE_SETTINGS, GROUPS, MAX_SIDE, NOISE_SETTINGS, Settings
+from langevin_lab.settings import FILE_SETTINGS, GROUPS, NOISE_SETTINGS, Settings
 
 SCAN_SETTINGS = set(GROUPS["Scan"]) - {"array", "slice"}  # those of CT alone
 
@@ -119,15 +115,15 @@ class Measurements:
         besides = self.settings.given(FILE_SETTINGS).values()
         self.files = frame_files(source, besides) if self.path.is_dir() else [self.path]
         bundle = self.files[0].with_name(OPERATOR_FILE)
-        self._reader: Scan | _Frames
+        self._reader: Scan | Frames
         if self.files[0].suffix.lower() == ".npy" and bundle.exists():
             self.settings, operator = _from_bundle(bundle, given)
-            self._reader = _Frames(self.path, self.files, self.settings, given, operator)
+            self._reader = Frames(self.path, self.files, self.settings, operator)
         elif self._operator_name() == "ct":
             scan = Source(self.path, self.files, self.settings, given.get("views"))
             self._reader, self.files = Scan(scan), scan.files
         else:
-            self._reader = _Frames(self.path, self.files, self.settings, given, None)
+            self._reader = Frames(self.path, self.files, self.settings, partial(make_operator, self.settings))
         self.many = self._reader.many
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -136,7 +132,7 @@ class Measurements:
     @property
     def operator(self) -> Operator:
         """That of the first measurement. A scan's slices can differ in their dead pixels."""
-        return self._reader.operator if isinstance(self._reader, _Frames) else self[0].operator
+        return self._reader.operator if isinstance(self._reader, Frames) else self[0].operator
 
     def __len__(self) -> int:
         return len(self._reader.chosen)
@@ -172,76 +168,10 @@ def load_problem(source: PathLike, **settings: Any) -> Problem:
     return measurements[0]
 
 
-class _Frames:
-    """Measurements that need no preparation: one, a stack or a folder."""
-
-    by_file = True
-
-    def __init__(
-        self, path: Path, files: list[Path], settings: Settings, given: Mapping[str, Any], operator: Operator | None
-    ) -> None:
-        self.settings, self.files, self.folder = settings, files, path.is_dir()
-        contents, self.stored = first_readable(files, self._open)
-        self.operator = operator or self._fit(contents, given)
-        one = tuple(self.operator.blank.shape)
-        self.stacked = not self.folder and self.stored.shape[1:] in (one, (*one, 3))
-        count = self.stored.shape[0] if self.stacked else len(files)
-        if count > MAX_SLICES:
-            raise InputError(f"{path.name} has {count:,} slices, past the limit of {MAX_SLICES:,}; split it")
-        self.chosen = chosen_slices(settings.slice, count, path.name)
-        self.many = (self.folder or self.stacked) and not isinstance(settings.slice, int)
-
-    def _open(self, file: Path) -> tuple[Contents, Stored]:
-        contents = open_file(file)
-        stored = contents[pick(contents, file, "measurement", self.settings.array)]
-        stored = stored.squeezed(3 if self.settings.operator == "phase" else 2)
-        if stored.ndim == 3 and stored.shape[2] in (2, 4) and file.suffix.lower() in TIFFS:  # with opacity
-            stored = Stored.of(file, plain_channels(stored.read()), stored.notes)
-        if self.settings.operator == "mri" and stored.ndim > 2 and stored.shape[-1] == 2 and stored.dtype.kind != "c":
-            stored = Stored.of(file, stored.read() @ np.array([1, 1j]))  # real and imaginary parts
-        if self.settings.operator == "phase" and stored.ndim == 2:
-            stored = Stored.of(file, stored.read()[None])
-        return contents, stored
-
-    def _fit(self, contents: Contents, given: Mapping[str, Any]) -> Operator:
-        settings, name = self.settings, self.stored.path.name
-        entry = OPERATORS[settings.operator]
-        shape, options = entry.load().fitting(self.stored.shape, settings.size)
-        if max(shape) > MAX_SIDE or min(shape) < 2:
-            raise InputError(
-                f"{name} has shape {self.stored.shape}; give images with sides of 2 to {MAX_SIDE:,} pixels"
-            )
-        for role in {"mask", "psf"} & set(entry.settings):
-            if not given.get(role) and (inside := find(contents, NAMES[role])) is not None:
-                options[role] = inside.squeezed().read()
-        if entry.random and not (settings.mask or "mask" in options):
-            options["mask"] = self._evident_mask(shape)
-        return make_operator(settings, shape, options)
-
-    def _evident_mask(self, shape: tuple[int, int]) -> np.ndarray:
-        """Gaps that the measurement marks itself: by NaN, or in k-space by zeros."""
-        if self.settings.operator != "phase" and self.stored.shape == shape and not self.folder:
-            values = self.stored.read()
-            measured = np.isfinite(values) & ((values != 0) | (self.settings.operator != "mri"))
-            if measured.any() and (values.dtype.kind == "c" or not measured.all()):
-                return measured
-        raise InputError(
-            f"operator {self.settings.operator} needs its masks; give --mask, or put {OPERATOR_FILE} beside the data"
-        )
-
-    def problem(self, number: int) -> Problem:
-        index = self.chosen[number]
-        stored = self._open(self.files[index])[1] if self.folder else self.stored
-        values = stored.read(index) if self.stacked else stored.read()
-        if self.settings.operator == "mri" and values.dtype.kind != "c":
-            raise InputError("the measurement is real, but k-space is complex; give complex values, centred")
-        facts = {"pixel_size": stored.notes["pixel_size"], "length_unit": "mm"} if "pixel_size" in stored.notes else {}
-        return Problem(self.operator, values, **self.settings.given(NOISE_SETTINGS), facts=facts)
-
-
 def _from_bundle(path: Path, given: Mapping[str, Any]) -> tuple[Settings, Operator]:
     contents = open_file(path)
     with reading(path, "an operator file"):
+        check_size(path.name, [sum(math.prod(stored.shape) for stored in contents.values())])
         arrays = {name: stored.read() for name, stored in contents.items()}
         recorded, shape = json.loads(str(arrays.pop("settings"))), tuple(arrays.pop("shape").tolist())
         asked, settings = Settings.of(**given), Settings.of(**{**given, **recorded})

@@ -13,7 +13,7 @@ from langevin_lab.methods import noise_curve
 from langevin_lab.methods.direct import classical
 from langevin_lab.methods.primal_dual import PrimalDual, linear, usual_weight
 from langevin_lab.noise import PATTERN_RANGE, Gaussian
-from langevin_lab.operators import Blur, Denoise, Inpaint, Tomography
+from langevin_lab.operators import Blur, CodedDiffraction, Denoise, Inpaint, Tomography
 from langevin_lab.operators.base import inner
 from langevin_lab.priors.variation import blur
 from langevin_lab.problem import Data
@@ -36,7 +36,7 @@ def survey(data: Data, *, bounded: bool = False, needs_noise: bool = True) -> Da
     if bounded and data.peak is not None:
         return data.scaled(1 / data.peak)
     image = pilot(data)
-    if data.peak is None:
+    if data.peak is None and not isinstance(data.operator, CodedDiffraction):  # there, positivity fixes the sign
         signed = replace(data, nonnegative=False)
         free = pilot(signed)
         if data.misfit(image) > 1.5 * data.misfit(free) + 1e-3 * data.rms**2:

@@ -1,1 +1,1 @@
-"""From a CT scanner's file to a problem: counts to line integrals, stripes, the views' angles and the axis."""
+"""From a scientist's file to problems. For CT: counts to line integrals, stripes, the views' angles and the axis."""

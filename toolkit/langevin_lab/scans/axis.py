@@ -41,7 +41,7 @@ def settle(found: Axis, bins: int) -> tuple[float, str]:
     if found.error > 0.3 and abs(found.center - bins / 2) < 6 * found.error:
         return float(bins // 2), "assumed"
     middle = min(bins // 2, (bins - 1) / 2, key=lambda place: abs(place - found.center))
-    near = abs(found.center - middle) <= min(max(3 * found.error, 0.02), max(found.error, 0.07))
+    near = abs(found.center - middle) <= max(3 * found.error, 0.03)
     return float(middle if near else round(found.center, 3)), "found"
 
 

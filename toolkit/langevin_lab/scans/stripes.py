@@ -103,7 +103,7 @@ def _faint(values: np.ndarray) -> np.ndarray:
     (fourth, chance), (curvature, error) = _steady(values, 4), _steady(values, 2)
     seen, expected = MAD * np.median(np.abs(fourth)), np.median(chance)
     offsets = np.zeros(values.shape[1])
-    if seen <= 1.5 * expected or seen < 1e-6 * np.abs(values).max():
+    if seen <= (1.5 + 8 / len(values)) * expected or seen < 1e-6 * np.abs(values).max():
         return offsets
     variance = (seen**2 - expected**2) / 70  # a fourth difference has 70 times the variance
     for turn in range(6):
