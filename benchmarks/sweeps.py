@@ -77,9 +77,12 @@ def opening() -> None:
         "--args",
         folder,
     ]
-    with subprocess.Popen(serve, stderr=subprocess.PIPE, text=True) as server, sync_playwright() as playwright:
+    with (
+        subprocess.Popen(serve, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server,
+        sync_playwright() as playwright,
+    ):
         try:
-            url = next(found[0] for line in server.stderr if (found := re.search(r"http://\S+", line)))
+            url = next(found[0] for line in server.stdout if (found := re.search(r"http://\S+", line)))
             browser, times = playwright.chromium.launch(executable_path=shutil.which("chromium")), []
             for _ in range(4):
                 page = browser.new_page(viewport={"width": 1440, "height": 900})  # with an empty cache

@@ -44,6 +44,7 @@ def test_the_plots_show_the_mean_and_spread_of_the_chosen_cells(shelf):
     np.testing.assert_allclose(bars["mean1"] - bars["mean"], 2 * expected["std"])
     tiles = app.plots.heat_map[()].get(0)
     np.testing.assert_allclose(tiles.gridded.dimension_values(2, flat=False).ravel(), expected["mean"])
+    app.tabs.active = 1
     assert [(row["count"], row["cells"]) for row in app.means.object] == 4 * [(2, 3)]
 
 

@@ -118,11 +118,19 @@ class SweepBrowser(Viewer):
         )
         self._plots = ui.Row(sizing_mode="stretch_width")
         top = ui.Row(self.status, self.stop, self.download, sizing_mode="stretch_width")
-        self._body = ui.Column(self._tabs(), self.detail.layout, sizing_mode="stretch_width")
+        self.tabs = self._tabs()
+        self.tabs.param.watch(lambda _: self._draw_table(), "active")
+        self._body = ui.Column(self.tabs, self.detail.layout, sizing_mode="stretch_width")
         self.main = ui.Column(top, self.alerts, self._body, self._address, sizing_mode="stretch_width")
 
     def _tabs(self) -> ui.Tabs:
-        style: dict[str, Any] = {"clickable": True, "page_size": 8, "density": "compact", "margin": (6, 10)}
+        style: dict[str, Any] = {
+            "clickable": True,
+            "page_size": 8,
+            "density": "compact",
+            "empty": "Loading",
+            "margin": (6, 10),
+        }
         self.means = ui.Table([], sizing_mode="stretch_width", **style)
         self.cells = ui.Table([], sizing_mode="stretch_width", searchable=True, **style)
         self.means.on_click(lambda number: self._offer(self.points[int(number)].cells))
@@ -180,10 +188,17 @@ class SweepBrowser(Viewer):
             plots = (self.plots.curves, self.plots.heat_map) if self.points else ()
             panes = [ui.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False) for plot in plots]
             self._plots[:] = panes or [text.Text(text.note("No cell has all the values that are chosen on the left."))]
-        self.means.param.update(tables.means(view, self.points))
-        self.cells.param.update(tables.cells(results, view.score))
+        self._draw_table()
         self.detail.follow(results)
         self._write_address()
+
+    def _draw_table(self) -> None:
+        """Only the one in sight, since sending thousands of rows takes longer than the plots do."""
+        if self.results is not None and self.plots is not None:
+            if (shown := self.tabs[self.tabs.active]) is self.means:
+                self.means.param.update(tables.means(self.plots.view, self.points))
+            elif shown is self.cells:
+                self.cells.param.update(tables.cells(self.results, self.plots.view.score))
 
     def _offer(self, cells: list[int]) -> None:
         if self.results is not None:
