@@ -1,4 +1,4 @@
-"""Start-up, checkpoints, volumes and tiles. Name any of start, checkpoints, length, stack and tiles."""
+"""Start-up, checkpoints, volumes and tiles. Name any of start, checkpoints, length, stack, tiles, seams."""
 
 import os
 import subprocess
@@ -7,51 +7,28 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 import langevin_lab as ll
-from common import table
+from common import command, race, table
 
-# A child's peak memory counts its parent's, so a small process stands between.
-LAUNCHER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
-"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    cpu: float
-    megabytes: float
-
-
-COSTS = ("seconds", "CPU seconds", "peak MB")
-
-
-def python(*arguments: str) -> Cost:
-    started = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, "-c", LAUNCHER, sys.executable, *arguments])
-    return Cost(time.perf_counter() - started, *map(float, printed.split()))
-
-
-def command(line: str) -> Cost:
-    return python("-m", "langevin_lab", *line.split())
+COSTS = ("seconds", "peak GB")
 
 
 def start() -> None:
-    contenders: dict[str, Callable[[], Cost]] = {
-        "import torch": lambda: python("-c", "import torch"),
-        "--help (target: under 0.4)": lambda: command("--help"),
-        "FBP at 128² (target: under 2.5)": lambda: command("run head --size 128 --method fbp --out a.nc --overwrite"),
+    def python(*arguments: str) -> Callable[[], object]:
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    fbp = "-m langevin_lab run head --size 128 --method fbp --out a.nc --overwrite"
+    contenders = {
+        "import torch": python("-c", "import torch"),
+        "--help (target: under 0.4)": python("-m", "langevin_lab", "--help"),
+        "FBP at 128² (target: under 2.5)": python(*fbp.split()),
     }
-    rounds = [[measure() for measure in contenders.values()] for _ in range(3)]
-    costs = np.median(rounds, 0)
-    rows = [(name, *cost, cost[0] / costs[0, 0]) for name, cost in zip(contenders, costs, strict=True)]
-    table(("command", *COSTS, "times import torch"), rows)
+    seconds = race(contenders, repeats=1, rounds=3)
+    rows = [(name, each, each / seconds["import torch"]) for name, each in seconds.items()]
+    table(("command", "seconds", "times import torch"), rows)
 
 
 def checkpoints() -> None:
@@ -76,20 +53,17 @@ def checkpoints() -> None:
 
 
 def length() -> None:
-    line = "run head --size 64 --overwrite --out a.nc --iterations"
-    rows = [(count, *command(f"{line} {count}"), os.path.getsize("a.nc") / 2**20) for count in (500, 5000)]
-    table(("iterations at 64²", *COSTS, "file MB"), rows)
+    rows = [(count, *command("run", "head", "--size", 64, "--iterations", count)) for count in (400, 4000)]
+    table(("iterations at 64²", *COSTS), rows)
 
 
 def stack() -> None:
-    image = ll.load_image("head", size=128)
-    sinogram, rows = ll.operators.ParallelBeam(128, views=90)(image).numpy(), []
+    sinogram, rows = ll.operators.ParallelBeam(128, views=90)(ll.load_image("head", size=128)).numpy(), []
     for count in (50, 500):
         noise = np.random.default_rng(0).normal(0, 0.1, (count, *sinogram.shape))
         np.save("stack.npy", (sinogram + noise).astype(np.float32))
-        line = f"reconstruct stack.npy --operator ct --method fbp --out slices{count}"
-        rows.append((count, *command(line), command(line).seconds))
-    table(("slices of 90×182", *COSTS, "seconds for a second pass"), rows)
+        rows.append((count, *command("reconstruct", "stack.npy", "--operator", "ct", "--method", "fbp")))
+    table(("slices of 90×182, by fbp", *COSTS), rows)
     print(f"Each further slice takes {1000 * (rows[1][1] - rows[0][1]) / 450:.0f} ms.\n")
 
 
@@ -98,13 +72,23 @@ def tiles() -> None:
     for side in (1024, 3072):
         image = ll.load_image("camera", size=side)
         np.save("photo.npy", (image + np.random.default_rng(0).normal(0, 0.05, image.shape)).astype(np.float32))
-        cost = command("reconstruct photo.npy --operator denoise --method tv --out a.nc --overwrite")
-        rows.append((side, int(ll.load("a.nc").tiles), *cost))
-    table(("side, denoised by tv", "tiles", *COSTS), rows)
+        rows.append((side, *command("reconstruct", "photo.npy", "--operator", "denoise", "--method", "tv")))
+    table(("side, denoised by tv", *COSTS), rows)
+
+
+def seams() -> None:
+    """The default method on a photograph, whole and in small tiles."""
+    image, rows = ll.load_image("camera", size=384)[60:156, 90:290], []
+    problem = ll.simulate(image, ll.operators.Blur(image.shape), sigma=0.02)
+    results = {side: ll.reconstruct(problem, tile=side, iterations=600) for side in (0, 140)}
+    strips = {side: ((it.estimate - image) ** 2).reshape(96, -1, 8).mean((0, 2)) for side, it in results.items()}
+    for side, result in results.items():
+        rows.append((side, result.final_psnr, 100 * result.coverage, float(np.sqrt(strips[side] / strips[0]).max())))
+    table(("tile", "PSNR", "coverage, %", "worst 8-pixel strip's error, over the whole's"), rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, checkpoints, length, stack, tiles)}
+    parts = {part.__name__: part for part in (start, checkpoints, length, stack, tiles, seams)}
     home = Path.cwd()
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(ll.__file__).resolve().parents[1]), *sys.path])
     with tempfile.TemporaryDirectory() as scratch:

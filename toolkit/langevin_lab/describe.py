@@ -2,12 +2,13 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
-from langevin_lab import __version__, recipe, scans
+from langevin_lab import __version__, recipe
 from langevin_lab.diagnostics import calibration, chain, convergence
 from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.diagnostics.scores import psnr
@@ -170,15 +171,29 @@ def attributes(run: "Run") -> dict[str, Any]:
 
 
 def findings(run: "Run") -> str:
-    """What reading the file and surveying the measurement found, in a line for the terminal."""
+    """What reading the file and surveying the measurement found, for the terminal."""
     noise = run.data.facts()
-    parts = [scans.summary(run.problem.facts)] if run.problem.facts else []
+    parts = [scan_summary(run.problem.facts)]
     if noise.get("noise_from") == "estimated":
         gain = f", gain {noise['noise_gain']:.4g}" if "noise_gain" in noise else ""
-        parts.append(f"Estimated noise: {noise['noise_model']}, σ {run.data.sigma * run.scale:.4g}{gain}")
+        parts.append(f"Estimated noise: {noise['noise_model']}, σ {run.data.sigma * run.scale:.4g}{gain}.")
     if isinstance(run.method, Tiles):
-        parts.append("Solving {tiles} tiles of up to {tile_side} pixels a side".format(**run.method.facts()))
+        parts.append("Solving {tiles} tiles of up to {tile_side} pixels a side.".format(**run.method.facts()))
     return "\n".join(filter(None, parts))
+
+
+def scan_summary(facts: Mapping[str, Any]) -> str:
+    """A scan's facts in a sentence; nothing for any other problem."""
+    if not {"data", "center", "center_from", "first_angle", "last_angle"} <= facts.keys():
+        return ""
+    parts = [
+        f"{facts['data'].capitalize()} data from {facts['first_angle']:.4g}° to {facts['last_angle']:.4g}°",
+        f"slice {facts['slice']}" if "slice" in facts else "",
+        f"axis at bin {facts['center']:.2f} ({facts['center_from']})",
+        f"pixel {facts['pixel_size']:.4g} mm" if facts.get("length_unit") == "mm" else "",
+        f"{facts['left_out']:,} faulty values left out" if facts.get("left_out") else "",
+    ]
+    return ", ".join(filter(None, parts)) + "."
 
 
 def operator_settings(operator: Operator) -> dict[str, Any]:

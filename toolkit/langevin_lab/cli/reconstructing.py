@@ -3,6 +3,7 @@
 import shlex
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -155,6 +156,11 @@ def _complete(job: "Run", out: Path) -> int:
 
 
 def _complete_volume(work: "Pass", workers: int | None) -> int:
+    from langevin_lab.describe import scan_summary
+
+    with suppress(InputError):  # a bad slice is reported with the others
+        if found := scan_summary(work.source[len(work.source) // 2].facts):
+            print(found, file=sys.stderr)
     stop = threading.Event()
     with deferred(stop.set), progress(len(work.statuses), work.kept, unit="slice") as bar:
         for name in work.steps(workers, stop):

@@ -36,7 +36,7 @@ def to_page(result: "Result", title: str) -> str:
     defaults = Settings().values() | {"operator": None, "method": None}
     given = {name: value for name, value in result.settings.items() if value != defaults.get(name)}
     sections = {
-        "Images": _row(_pictures(result, 344) + _measurement(result, 344)),
+        "Images": _row(_measurement(result, 344) + _pictures(result, 344)),
         "Traces": _row(_traces(result, 344)),
         "Calibration": _row(_calibration(result, 240)),
     }
@@ -61,7 +61,7 @@ def _row(figures: list[str]) -> str:
 
 def _table(heading: str, values: Mapping[str, Any]) -> str:
     texts = {name: f"{value:.6g}" if isinstance(value, float) else str(value) for name, value in values.items()}
-    rows = "".join(f"<tr><th>{escape(str(name))}<td>{escape(text)}" for name, text in texts.items() if text)
+    rows = "".join(f"<tr><th>{escape(str(name))}<td>{escape(text)}" for name, text in sorted(texts.items()) if text)
     return f"<div><h2>{heading}</h2><table>{rows}</table></div>"
 
 
@@ -78,6 +78,7 @@ def _pictures(result: "Result", width: int) -> list[str]:
     if "std_about_truth" in result:
         for side, image in zip(result.block, result.std_about_truth, strict=True):
             maps[f"spread about the truth, {side}×{side} means"] = image
+    maps = {name: image.mean(2) if image.ndim == 3 else image for name, image in maps.items()}
     pictures += [(name, image, (0.0, _span(image, 0.005)[1])) for name, image in maps.items()]
     return [_picture(name, image, *span, width) for name, image, span in pictures]
 
