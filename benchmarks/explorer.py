@@ -21,6 +21,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import numpy as np
@@ -101,16 +102,37 @@ def control_shown(page: Page, seed: int) -> float:
     return page.evaluate("shown")
 
 
-def watched_run(page: Page, folder: Path) -> tuple[float, float, ll.Result]:
-    """Seconds to the first update, updates a second after it, and the result."""
+def press_run(page: Page) -> list[tuple[float, str]]:
+    """The status lines that the page shows until the run ends, each with its seconds since the click."""
+    if (alerts := page.get_by_role("alert").filter(has_text="used")).count():
+        raise SystemExit(alerts.first.inner_text())
     page.locator(".status").evaluate(WATCH_STATUS)
     page.get_by_role("button", name="Run", exact=True).click()
     clicked, seen = page.evaluate("ended.then(() => [clicked, seen])")
+    if "finished" not in (status := page.locator(".status").inner_text()):
+        raise SystemExit(status)
+    return [(moment - clicked, line) for moment, line in seen]
+
+
+def run_times(cases: list[dict[str, Any]]) -> list[float]:
+    """For each set of settings, the seconds from the click on Run until the page says that it has finished."""
+    times = []
+    with explorer() as (page, address):
+        for case in cases:
+            page_ready(page, f"{address}?{urlencode({name: v for name, v in case.items() if v is not None})}")
+            times.append(press_run(page)[-1][0])
+    return times
+
+
+def watched_run(page: Page, folder: Path) -> tuple[float, float, float, int]:
+    """Seconds to the first update, updates a second after it, seconds to the last, and the run's threads."""
+    seen = press_run(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download").click()
     download.value.save_as(folder / "explorer.nc")
     updates = len({line for _, line in seen}) - 1
-    return seen[0][0] - clicked, updates / (seen[-1][0] - seen[0][0]), ll.load(folder / "explorer.nc")
+    first, last = seen[0][0], seen[-1][0]
+    return first, updates / (last - first), last, int(ll.load(folder / "explorer.nc").threads)
 
 
 def command_line_run(settings: dict[str, str], folder: Path, threads: int | None = None) -> ll.Result:
@@ -128,15 +150,15 @@ def one_visitor(settings: dict[str, str], folder: Path) -> None:
         ready = statistics.median(page_ready(page, url) for _ in range(VISITS))
         shown = statistics.median(control_shown(page, 100 + n) for n in range(VISITS))
         page_ready(page, url)
-        first, rate, watched = watched_run(page, folder)
+        first, rate, seconds, used = watched_run(page, folder)
     row(f"Page ready (median of {VISITS}, cached scripts)", f"{ready:.2f} s", "2 s")
     row(f"A changed control shown (median of {VISITS})", f"{shown:.2f} s", "0.3 s")
     row("First update after Run", f"{first:.2f} s", "3 s")
     row("Updates a second", f"{rate:.1f}", "4")
-    for threads, words in ((int(watched.threads), "at the same threads"), (None, "at its default threads")):
+    for threads, words in ((used, "at the same threads"), (None, "at its default threads")):
         plain = command_line_run(settings, folder, threads)
-        times = f"{watched.seconds:.1f} s on {watched.threads}, {plain.seconds:.1f} s on {plain.threads}"
-        row(f"Slower than the command line {words}", f"{watched.seconds / plain.seconds - 1:.1%} ({times})", "10%")
+        times = f"{seconds:.1f} s on {used}, {plain.seconds:.1f} s on {plain.threads}"
+        row(f"Slower than the command line {words}", f"{seconds / plain.seconds - 1:.1%} ({times})", "10%")
 
 
 def soak(settings: dict[str, str], minutes: float) -> None:

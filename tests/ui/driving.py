@@ -1,8 +1,16 @@
 """Drives the explorer with no browser."""
 
+import shlex
 import time
+from pathlib import Path
 
+import numpy as np
+import torch
+
+import langevin_lab as ll
+from langevin_lab.cli import main
 from langevin_lab.jobs import Jobs
+from langevin_lab.ui import takeaway
 from langevin_lab.ui.explorer import Explorer
 
 QUICK = {"size": 32, "preset": "small", "iterations": 20, "level": 0}
@@ -35,3 +43,17 @@ def complete(page, start=Explorer.run):
 
 def picture(tile):
     return tile.source.data["image"][0]
+
+
+def check_repeats(page, result):
+    """The copied command and the copied Python, run in the working folder, each give the same estimate."""
+    settings, threads = page.history.runs[0].about.settings, torch.get_num_threads()
+    torch.set_num_threads(int(result.threads))
+    try:
+        assert main(shlex.split(takeaway.command(settings))[1:]) == 0
+        np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+        Path("run.nc").unlink()
+        exec(takeaway.python(settings), {})
+        np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+    finally:
+        torch.set_num_threads(threads)

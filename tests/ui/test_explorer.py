@@ -1,20 +1,15 @@
 """The explorer's logic, with no browser."""
 
-import shlex
-from functools import partial
-
 import h5py
 import numpy as np
 import pytest
-import torch
-from driving import complete, explorer, picture
+from driving import check_repeats, complete, explorer, picture
 
 import langevin_lab as ll
-from langevin_lab.cli import main
 from langevin_lab.errors import InputError
 from langevin_lab.registry import METHODS, OPERATORS, PRESETS, SAMPLERS
 from langevin_lab.settings import FILE_SETTINGS, GROUPS
-from langevin_lab.ui import runs, takeaway, wording
+from langevin_lab.ui import runs, wording
 from langevin_lab.ui.allowed import checked, methods_for
 from langevin_lab.ui.explorer import Explorer
 from langevin_lab.ui.figures import grey, thinned
@@ -39,17 +34,9 @@ def with_intervals():
     return page, complete(page)
 
 
-def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch, request):
-    page, result = finished
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(int(result.threads))
+def test_the_command_and_the_python_repeat_the_run(finished, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = page.history.runs[0].about.settings
-    assert main(shlex.split(takeaway.command(settings))[1:]) == 0
-    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
-    (tmp_path / "run.nc").unlink()
-    exec(takeaway.python(settings), {})
-    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+    check_repeats(*finished)
 
 
 def test_the_page_shows_the_result(finished):

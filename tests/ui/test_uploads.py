@@ -1,25 +1,21 @@
 """The user's own measurements and priors in the explorer, with no browser."""
 
 import io
-import shlex
 import tempfile
 import threading
-from functools import partial
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
-import torch
-from driving import complete, explorer, picture, watch
+from driving import check_repeats, complete, explorer, picture, watch
 from scipy.ndimage import uniform_filter
 from skimage.transform import radon
 
 import langevin_lab as ll
-from langevin_lab.cli import main
 from langevin_lab.errors import InputError
 from langevin_lab.registry import OPERATORS
-from langevin_lab.ui import preview, takeaway, uploads
+from langevin_lab.ui import preview, uploads
 from langevin_lab.ui.explorer import Explorer
 from langevin_lab.ui.uploads import Upload
 
@@ -56,7 +52,7 @@ def sinogram(phantom):
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_every_operator_gives_what_the_copied_command_and_python_do(operator, tmp_path, monkeypatch, request):
+def test_every_operator_gives_what_the_copied_command_and_python_do(operator, tmp_path, monkeypatch):
     (file,) = ll.simulate_files(["camera"], tmp_path / "made", operator=operator, size=24, sigma=0.01)
     monkeypatch.chdir(tmp_path)
     page = explorer(operator=operator, method="wf", iterations=5)
@@ -67,15 +63,7 @@ def test_every_operator_gives_what_the_copied_command_and_python_do(operator, tm
     result = complete(page)
     assert ("truth" in result, "psnr" in result, "PSNR" in page.board.status.html) == (False, False, False)
     np.testing.assert_array_equal(picture(page.board.pictures.results[1]), result.estimate)
-
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(int(result.threads))
-    settings = page.history.runs[0].about.settings
-    assert main(shlex.split(takeaway.command(settings))[1:]) == 0
-    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
-    (tmp_path / "run.nc").unlink()
-    exec(takeaway.python(settings), {})
-    np.testing.assert_array_equal(ll.load("run.nc").estimate, result.estimate)
+    check_repeats(page, result)
 
 
 def test_the_axis_and_the_noise_are_shown_and_can_be_overridden(sinogram):

@@ -75,7 +75,7 @@ class Board:
         self.takeaway.show(job.about.settings if job else settings, result)
 
     def _layout(self, managing: Sequence[Any]) -> ui.Column:
-        row, column = (partial(kind, sizing_mode="stretch_width") for kind in (ui.Row, ui.Column))
+        row, column = partial(ui.Row, sizing_mode="stretch_width"), partial(ui.Column, sizing_mode="stretch_width")
         bar = partial(ui.FlexBox, align_items="center", sizing_mode="stretch_width")
         plots = layouts.column(self.pictures.layout, self.charts.traces, sizing_mode="stretch_width")
         view = column(

@@ -93,7 +93,7 @@ class Controls(Form):
         return self.defaults | MEASURED_DEFAULTS if uploads.is_measurement(values["image"]) else self.defaults
 
     def _checked(self, values: Mapping[str, Any]) -> Settings:
-        return checked(values, simulated=not uploads.is_measurement(values.get("image", "")))
+        return checked(values, simulated=not uploads.is_measurement(str(values.get("image"))))
 
     def _applies(self, name: str, operator: str, method: str) -> bool:
         return applies(name, operator, method, simulated=self.simulated)

@@ -80,8 +80,8 @@ class Chart:
             # A legend is laid out again whenever its source changes, so it has one that holds no points.
             self._keys = models.ColumnDataSource(_line_data([], False))
             item = LegendItem(label={"field": "label"}, renderers=[_draw_lines(plot, self._keys)])
-            legend = Legend(items=[item], orientation="horizontal", location="left", **_COMPACT)
-            legend.update(spacing=4, label_standoff=3, glyph_width=12, label_text_font_size="11px")
+            legend = Legend(orientation="horizontal", location="left", **_COMPACT)
+            legend.update(items=[item], spacing=4, label_standoff=3, glyph_width=12, label_text_font_size="11px")
             plot.add_layout(legend, "above")
         self._slot.fill()
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from bokeh import models
 from bokeh.models.annotations.labels import Label
+from bokeh.models.widgets.markups import Div
 
 MUTED = "#8a8a8a"  # legible on light and dark
 FRAME = 188  # an image's side, in screen pixels
@@ -56,7 +57,7 @@ class Slot:
         self._plot, self._inset = plot, inset
         fixed = {"width": FRAME + 88, "height": FRAME + 30}
         size: dict[str, Any] = {"height": plot.height, "sizing_mode": plot.sizing_mode} if plot.sizing_mode else fixed
-        self._box = models.Div(margin=0, stylesheets=[_BOX_STYLE], **size)
+        self._box = Div(margin=0, stylesheets=[_BOX_STYLE], **size)
         self.view = models.Row(children=[self._box], sizing_mode=plot.sizing_mode)
         self._label: Label | None = None
         self._words: str | None = None
@@ -69,7 +70,8 @@ class Slot:
 
     def fill(self) -> None:
         middle: dict[str, Any] = {axis: models.Node(target="frame", symbol="center") for axis in "xy"}
-        self._label = Label(anchor="center", text_align="center", text_color=MUTED, text_font_size="12px", **middle)
+        middle["anchor"] = "center"
+        self._label = Label(text_align="center", text_color=MUTED, text_font_size="12px", **middle)
         self._plot.add_layout(self._label)
         self.shown.append(self._label)
         self._words = None

@@ -125,7 +125,7 @@ class Form:
     def _field(self, kind: type, name: str, **options: Any) -> Any:
         field = Settings.param[name]
         options |= {"visual_size": "small"} if kind is ui.Select else {}
-        helper = self.helps.get(name, field.doc) + limit_words(name, LIMITS)
+        helper = f"{self.helps.get(name, field.doc)}{limit_words(name, LIMITS)}"
         return kind(
             label=LABELS.get(name, field.label),
             helper_text=helper,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from langevin_lab.api import iterate, iterate_training
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior
 from langevin_lab.jobs import Job
 from langevin_lab.methods.sapg import SAPG
 from langevin_lab.problem import Problem, channels_last
@@ -26,7 +26,7 @@ _NOT_FOR_TRAINING = ("method", "size", *NOISE_SETTINGS)  # the measurements carr
 
 @dataclass(frozen=True, eq=False)
 class Learned(Snapshot):
-    prior: Prior | None = None  # absent if training diverged
+    prior: AnyPrior | None = None  # absent if training diverged
 
 
 class Lesson:

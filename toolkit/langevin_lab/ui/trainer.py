@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from panel import ui
 
 from langevin_lab.errors import InputError
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior
 from langevin_lab.jobs import JOBS, Job, Jobs
 from langevin_lab.ui import text, wording
 from langevin_lab.ui.address import Address
@@ -69,7 +69,7 @@ class Trainer(LiveApp):
         return job if job and isinstance(job.about, Course) else None
 
     @property
-    def prior(self) -> Prior | None:
+    def prior(self) -> AnyPrior | None:
         """What has been learned, while training is paused or once it has ended."""
         job = self.job
         return job.snapshot.prior if job and job.snapshot and job.state != "running" else None

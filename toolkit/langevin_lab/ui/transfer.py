@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from panel import ui
 
 from langevin_lab.errors import InputError
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior
 from langevin_lab.jobs import Jobs
 from langevin_lab.settings import GROUPS, NOISE_SETTINGS
 from langevin_lab.ui import runs, text, wording
@@ -40,7 +40,7 @@ class Transfer:
             text.heading("Apply the prior to another operator"), self.words, sizing_mode="stretch_width"
         )
         self.job: runs.RunJob | None = None
-        self._offered: tuple[Course, Prior] | None = None
+        self._offered: tuple[Course, AnyPrior] | None = None
         self._scene: Scene | None = None
         self._complaint, self._built = "", False
 
@@ -64,7 +64,7 @@ class Transfer:
             self.job, self._complaint = job, ""
         self._on_change()
 
-    def show(self, course: Course | None, prior: Prior | None) -> None:
+    def show(self, course: Course | None, prior: AnyPrior | None) -> None:
         """`prior` is None while there is none to apply."""
         offered = (course, prior) if course and prior else None
         if offered and not self._built:

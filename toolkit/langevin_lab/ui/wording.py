@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from langevin_lab.describe import scan_summary
 from langevin_lab.diagnostics.intervals import Region
 from langevin_lab.errors import InputError
 from langevin_lab.registry import SAMPLERS
@@ -160,17 +161,4 @@ def findings(facts: dict[str, Any], noise: dict[str, Any], error: str) -> str:
     else:
         level = f"The noise could not be estimated: {error}." if error else "Estimating the noise…"
     controls = "Center or Sigma" if "center" in facts else "Sigma or Photons"
-    return " ".join(filter(None, [_scan(facts), level, f"Override with {controls}."]))
-
-
-def _scan(facts: dict[str, Any]) -> str:
-    if "center" not in facts:
-        return ""
-    parts = [
-        f"{facts['data'].capitalize()} data from {facts['first_angle']:.4g}° to {facts['last_angle']:.4g}°",
-        number("slice {}", facts.get("slice")),
-        f"axis at bin {facts['center']:.2f} ({facts['center_from']})",
-        number("pixel {:.3g} mm", facts["pixel_size"] if facts["length_unit"] == "mm" else None),
-        number("{:,} faulty values left out", facts["left_out"] or None),
-    ]
-    return ", ".join(filter(None, parts)) + "."
+    return " ".join(filter(None, [scan_summary(facts), level, f"Override with {controls}."]))
