@@ -30,7 +30,7 @@ class Sweep:
 
     def __init__(self, spec: Spec, *, base: PathLike = ".", limit: int = MAX_CELLS) -> None:
         if not isinstance(spec, Mapping):
-            spec, base = grids.read(spec), Path(spec).parent
+            base, spec = Path(spec).parent, grids.read(spec)
         self._inputs = Inputs(Path(base))
         self.cells = plan(grids.grids(spec), self._inputs, limit)
         self.axes = axes(cell.settings for cell in self.cells)

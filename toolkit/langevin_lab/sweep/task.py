@@ -83,8 +83,8 @@ def _simulated(task: Task, settings: Settings) -> "Problem":
     key = (task.contents.get("image", source), settings.size, settings.crop, entry.colour)
     image = _reused("image", key, lambda: settings_image(settings, source))
     files = [task.contents.get(name) for name in entry.settings]
-    key = (image.shape[:2], operator_key(task.settings), files, entry.random and settings.measurement_seed)
-    return make_problem(settings, image, _reused("operator", key, lambda: make_operator(settings, image.shape[:2])))
+    kind = (image.shape[:2], operator_key(task.settings), files, entry.random and settings.measurement_seed)
+    return make_problem(settings, image, _reused("operator", kind, lambda: make_operator(settings, image.shape[:2])))
 
 
 def _reused[T](kind: str, key: tuple[Any, ...], build: Callable[[], T]) -> T:

@@ -11,7 +11,7 @@ from typing import Any
 import panel as pn
 from panel import ui
 from panel.io.callbacks import PeriodicCallback
-from panel.viewable import Viewer
+from panel.viewable import Viewable, Viewer
 
 from langevin_lab.errors import InputError
 from langevin_lab.io.files import PathLike
@@ -43,7 +43,7 @@ def find_sweeps(root: Path) -> dict[str, Path]:
 
 
 def _name(folder: Path, root: Path) -> str:
-    name = f"../{root.name}" if folder == root else folder.relative_to(root).as_posix()
+    name = f"{root.name}/" if folder == root else folder.relative_to(root).as_posix()
     return name.encode(errors="replace").decode()
 
 
@@ -51,6 +51,8 @@ class SweepBrowser(Viewer):
     """The whole app, on the sweeps in and below `folder`. Those that it launches go into `folder/sweeps`."""
 
     title = "Sweep browser"
+    sidebar: Viewable
+    main: Viewable
 
     def __init__(self, folder: PathLike = ".", launcher: Launcher = LAUNCHER) -> None:
         super().__init__()
@@ -186,7 +188,7 @@ class SweepBrowser(Viewer):
         else:
             self.plots = Plots(view, self.points, self.pick)
             plots = (self.plots.curves, self.plots.heat_map) if self.points else ()
-            panes = [ui.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False) for plot in plots]
+            panes: list[Any] = [ui.HoloViews(plot, sizing_mode="stretch_width", linked_axes=False) for plot in plots]
             self._plots[:] = panes or [text.Text(text.note("No cell has all the values that are chosen on the left."))]
         self._draw_table()
         self.detail.follow(results)

@@ -68,7 +68,7 @@ def _image(
     else:
         name = title.lower().replace(" ", "_")
         image = hv.Image(pixels, vdims=name, **place).opts(
-            cmap=palette, clim=window, colorbar=True, colorbar_opts=COLOUR_BAR
+            cmap=palette, clim=window, colorbar=True, cformatter="%.3g", colorbar_opts=COLOUR_BAR
         )
         image = image.opts(hover_tooltips=[(title, "@image")])
     frame = {"frame_width": width, "frame_height": height, "xaxis": None, "yaxis": None}
@@ -85,7 +85,7 @@ def _trace(result: xarray.Dataset, name: str) -> hv.Curve:
     return hv.Curve((x, y), "iteration", name).opts(
         title=TRACES[name],
         ylabel="",
-        logy=name == "loss" and bool((y > 0).any() and not (y <= 0).any()),
+        logy=name == "loss" and bool(np.isfinite(y).any() and 0 < 100 * np.nanmin(y) < np.nanmax(y)),
         responsive=True,
         height=170,
         show_grid=True,

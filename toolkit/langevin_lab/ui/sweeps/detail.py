@@ -21,7 +21,7 @@ class Detail:
         self._on_change = on_change
         self._results: SweepResults | None = None
         self._drawn: Row | None = None
-        self.choice = ui.Select(label="Cell", options={}, size="small", width=520, visible=False)
+        self.choice = ui.Select(label="Cell", options={}, size="small", width=450, visible=False)
         self.download = ui.FileDownload(
             label="Download cell", callback=self._file, filename="cell.nc", variant="outlined", visible=False
         )

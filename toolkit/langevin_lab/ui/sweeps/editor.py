@@ -33,9 +33,7 @@ class Editor:
         self.count = text.Text(margin=(0, 0, 6, 0))
         self.launch = ui.Button(label="Launch", variant="contained", margin=0, on_click=lambda _: on_launch())
         self.layout = ui.Card(
-            self.box,
-            self.count,
-            self.launch,
+            objects=[self.box, self.count, self.launch],
             title="New sweep",
             title_variant="subtitle2",
             collapsed=folded,

@@ -97,7 +97,7 @@ class Plots:
     def _lines(self, frame: pandas.DataFrame) -> hv.Segments:
         """Only numbers are joined, since nothing lies between two methods."""
         values, points = self.view.x.values, self._points
-        drawn = [n for n in np.flatnonzero(frame["mean"].notna()) if is_number(values[points[n].column])]
+        drawn = [n for n, point in enumerate(points) if math.isfinite(point.mean) and is_number(values[point.column])]
         pairs = np.array([(a, b) for a, b in pairwise(drawn) if points[a].line == points[b].line], int).reshape(-1, 2)
         start, end = (frame.iloc[side] for side in pairs.T)
         return _segments(start.x, start["mean"], end.x, end["mean"], start.colour)
@@ -109,7 +109,8 @@ class Plots:
     def _curve_options(self) -> dict[str, Any]:
         x, score = self.view.x, SCORE_LABELS[self.view.score]
         log = x.numeric and min(x.values) > 0 and max(x.values) >= 30 * min(x.values)
-        options = {"title": "Mean ± standard deviation", "xlabel": x.name, "ylabel": score, "logx": log}
+        key = "" if self._colours is Category10_10 else f"; {self.view.lines.name} from dark to light"
+        options = {"title": f"Mean ± standard deviation{key}", "xlabel": x.name, "ylabel": score, "logx": log}
         options |= {"legend_position": "right", "show_grid": True, "hooks": [tidy], "xlim": _limits(x, log=log)}
         if not x.numeric or len(x.values) <= MAX_TICKS:
             ticks = list(zip(x.values if x.numeric else range(len(x.values)), self._labels[0], strict=True))
@@ -154,7 +155,7 @@ class Plots:
 
 def _segments(*columns: pandas.Series) -> hv.Segments:
     segments = hv.Segments(tuple(column.to_numpy() for column in columns), ["x", "mean", "x1", "mean1"], "colour")
-    return segments.opts(color="colour", line_width=1.6, show_legend=False, framewise=True)
+    return segments.opts(color="colour", line_width=1.6, nonselection_alpha=1, show_legend=False, framewise=True)
 
 
 def _described(point: Point) -> str:
