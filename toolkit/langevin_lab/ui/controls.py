@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar
 
+import panel as pn
 from panel import ui
 
 from langevin_lab.errors import InputError
@@ -30,6 +31,7 @@ _GROUPED = dict.fromkeys(name for topic, group in GROUPS.items() if topic != "Tr
 _ANY_TIME = ("noise_seed", "level", "keep_samples", *GROUPS["Machine"])
 RARE = {True: ("crop", "sigma", "photons", *_ANY_TIME), False: ("snr", *_ANY_TIME)}  # by whether it is simulated
 RARE_SCAN = tuple(name for name in GROUPS["Scan"] if name not in ("slice", "center", "every"))
+LOWER = tuple(name for name in GROUPS["Method"] if name != "method")
 UPLOADS = {  # the buttons' labels, by the kind of file
     "image": "Upload an image",
     "measurement": "Upload a measurement",
@@ -57,13 +59,14 @@ class Controls(Form):
     }
 
     def __init__(self, on_change: Callable[[], None], on_error: Callable[[InputError], None]) -> None:
-        self._on_error, self._source = on_error, self.defaults["image"]
+        self._on_error, self._source, self._loaded = on_error, str(self.defaults["image"]), False
         self._buttons: dict[str, UploadButton] = {}
         self._rule = text.Text(margin=(2, 10))
-        view, self._rare, self._scan = (ui.Column(sizing_mode="stretch_width") for _ in range(3))
+        view, self._lower, self._rare, self._scan = (ui.Column(sizing_mode="stretch_width") for _ in range(4))
         fold = partial(ui.Accordion, dynamic=True, variant="outlined", title_variant="body1", **LAYOUT)
         self._folds = fold(("Scan settings", self._scan)), fold(("More settings", self._rare))
         super().__init__(on_change, view, {name.capitalize(): name for name in BUILT_IN})
+        pn.state.onload(self._load_lower)  # so that the first screen does not wait for the controls under it
 
     @property
     def simulated(self) -> bool:
@@ -132,15 +135,21 @@ class Controls(Form):
     def _lay_out(self, shown: dict[str, Any]) -> None:
         self._rule.html = text.code(wording.update_rule(self.widgets["method"].value))
         rare, (scan_fold, rare_fold) = RARE[self.simulated], self._folds
-        parts: dict[Any, list[Any]] = {self.view: [], self._scan: [], self._rare: []}
+        parts: dict[Any, list[Any]] = {self.view: [], self._lower: [], self._scan: [], self._rare: []}
         for name, widget in shown.items():
-            place = self._scan if name in RARE_SCAN else self._rare if name in rare else self.view
             if name not in GROUPS["Scan"] and parts[self._scan] and scan_fold not in parts[self.view]:
                 parts[self.view].append(scan_fold)
+            place = self._lower if name in LOWER else self.view
+            place = self._scan if name in RARE_SCAN else self._rare if name in rare else place
             parts[place] += [widget, *self._under(name)]
-        parts[self.view].append(rare_fold)
+        parts[self.view].append(self._lower)
+        parts[self._lower] = [*parts[self._lower], rare_fold] if self._loaded else []
         for layout, held in parts.items():
             arrange(layout, held)
+
+    def _load_lower(self) -> None:
+        self._loaded = True
+        self._adjust()
 
     def _under(self, name: str) -> list[Any]:
         if name == "method":
