@@ -111,7 +111,7 @@ def resume(
 
     `iterations` lengthens a run. A file holds no code, so give again any sampler, network or operator of your own.
     """
-    if (checkpoint := _training_checkpoint(path)) is not None:
+    if (checkpoint := training_checkpoint(path)) is not None:
         if (iterations, method, network, operator) != (None,) * 4:
             raise InputError("training goes on with the settings that it began with; give only its file")
         training = Training.resume(checkpoint)
@@ -125,7 +125,7 @@ def resume(
     return run
 
 
-def _training_checkpoint(path: PathLike) -> Path | None:
+def training_checkpoint(path: PathLike) -> Path | None:
     """The checkpoint that `path` is or has beside it, unless it is a run's result."""
     import h5py
 
@@ -146,7 +146,8 @@ def _with_noise(problem: Problem, settings: Settings) -> Problem:
     if not noise or noise in (problem.noise_settings(), {name: problem.origin.get(name) for name in noise}):
         return problem
     variance = None if "photons" in noise else problem.variance
-    return replace(problem, **dict.fromkeys(NOISE_SETTINGS) | noise, variance=variance, origin={})
+    noise = dict.fromkeys(NOISE_SETTINGS) | noise
+    return replace(problem, **noise, variance=variance, origin={})
 
 
 def _load_class(method: str) -> Any:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from langevin_lab import recipe
 from langevin_lab.describe import describe
 from langevin_lab.errors import InputError
+from langevin_lab.hardware import pick_device
 from langevin_lab.io import netcdf
 from langevin_lab.io.files import PathLike, check_output, clear_scratch, reading
 from langevin_lab.io.packing import pack, unpack
@@ -93,7 +94,9 @@ class Stored:
             settings = recipe.on_machine(self.recipe, self.settings)
             arrays, facts = netcdf.read_hidden(self.path) or ({}, {"layout": {}, "data": None})
             held = unpack({name: torch.from_numpy(array) for name, array in arrays.items()}, facts["layout"])
-            surveyed = facts["data"] and recipe.data_from(facts["data"], recipe.under("data.", held))
+            surveyed = facts["data"] and recipe.data_from(
+                facts["data"], recipe.under("data.", held), pick_device(settings.device)
+            )
             run = Run(self._problem(own), settings, own.method, own.network, self._prior(), surveyed)
             length = int(self.result.iterations)
             if iterations is not None:
@@ -136,7 +139,7 @@ class Stored:
         names = [name for name in self.result.contents.variables if name.startswith("prior_")]
         return recipe.prior_from(kind, recipe.under("prior_", self._tensors(names)))
 
-    def _tensors(self, names: list[str]) -> dict[str, Tensor]:
+    def _tensors(self, names: list[str]) -> dict[str, Any]:
         found = {}
         for name in names:
             variable = self.result.contents.variables[name]

@@ -22,7 +22,7 @@ MAX_THREADS = 1024
 type Recipe = dict[str, Any]
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
     return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
 
@@ -85,8 +85,9 @@ def of_data(data: Data) -> tuple[Recipe, dict[str, Tensor]]:
     return recipe | {"noise": (type(data.noise).__name__, plain)}, tensors | prefixed("noise.", arrays)
 
 
-def data_from(recipe: Recipe, tensors: Mapping[str, Tensor]) -> dict[str, Any]:
+def data_from(recipe: Recipe, tensors: Mapping[str, Tensor], device: torch.device) -> dict[str, Any]:
     """The fields of a `Data`, but for its operator."""
+    tensors = {name: value.to(device) for name, value in tensors.items()}
     found = recipe | {name: value for name, value in tensors.items() if "." not in name}
     if recipe["noise"] is not None:
         kind, plain = recipe["noise"]

@@ -24,7 +24,7 @@ from langevin_lab.cli.base import (
 from langevin_lab.cli.learning import complete_training
 from langevin_lab.errors import InputError
 from langevin_lab.interrupts import deferred
-from langevin_lab.io.files import check_output
+from langevin_lab.io.files import check_output, checkpoint_path
 from langevin_lab.settings import Settings
 
 if TYPE_CHECKING:
@@ -104,9 +104,11 @@ def resume(
     if iterations is None and (found := peek(out)) and found.attrs.get("status") == "finished":
         print(f"{out} is finished; --iterations would lengthen it")
         return 0
+    if api.training_checkpoint(out) not in (None, checkpoint := checkpoint_path(out)):
+        raise InputError(f"there is no {checkpoint}; only interrupted training leaves one")
     job = api.resume(out, iterations=iterations, method=method)
     if isinstance(job, Training):
-        return complete_training(job, Path(str(out).removesuffix(".checkpoint")))
+        return complete_training(job, checkpoint.with_suffix(""))
     if job.status == "finished":
         print(f"{job.result().summary()}. There is nothing left to do")
         return 0

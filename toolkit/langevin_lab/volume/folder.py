@@ -36,7 +36,10 @@ class Index:
             values = json.loads(file.read_bytes())
             check_version(INDEX, values.pop("format_version"), FORMAT_VERSION)
             index = cls(**values)
-            if any(Path(name).name != name for name in index.slices) or not isinstance(index.given, dict):
+            if any(Path(name).name != name for name in index.slices) or (type(index.source), type(index.given)) != (
+                str,
+                dict,
+            ):
                 raise ValueError("it is not laid out as one")
         return index
 
