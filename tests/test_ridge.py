@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import langevin_lab as ll
-from langevin_lab.methods.sapg import SAPG
+from langevin_lab.methods.sapg import MAP_STRENGTH, SAPG
 from langevin_lab.priors.ridge import Ridge
 
 CPU = torch.device("cpu")
@@ -89,6 +89,16 @@ def test_training_ignores_truths_and_the_prior_saves_whole(tmp_path):
     direct, stored = (ll.reconstruct(held_out, "ridge-map", prior=each) for each in (prior, path))
     np.testing.assert_allclose(direct.estimate, stored.estimate, atol=1e-4)
     assert direct.final_psnr > ll.diagnostics.psnr(held_out.measurement, held_out.truth) + 0.5
+
+
+def test_tuning_for_blur_is_not_applied_to_sharper_data():
+    image = ll.load_image("camera", 32)
+    blurred, sharp = (ll.simulate(image, op, sigma=0.05) for op in (ll.operators.Blur(32), ll.operators.Denoise(32)))
+    prior = ll.train([blurred], iterations=20)
+    tuned, untuned = (ll.Prior(prior.ridge, each) for each in (prior.for_map, prior.ridge.weighted(MAP_STRENGTH)))
+    for problem, right, wrong in ((blurred, tuned, untuned), (sharp, untuned, tuned)):
+        found, *others = (ll.reconstruct(problem, "ridge-map", prior=each).estimate for each in (prior, right, wrong))
+        assert [np.array_equal(found, other) for other in others] == [True, False]
 
 
 def test_supervised_training_improves_its_own_images():

@@ -20,6 +20,7 @@ from langevin_lab.io.result import Result
 from langevin_lab.loop import Loop
 from langevin_lab.methods.base import Method
 from langevin_lab.methods.build import build
+from langevin_lab.methods.learner import suited
 from langevin_lab.methods.tiles import Tiles
 from langevin_lab.priors.restorer import Restorer
 from langevin_lab.priors.ridge import Ridge
@@ -76,7 +77,7 @@ class Run(Loop[Method, Update]):
         self.problem, self.settings = problem, settings
         with torch.no_grad():
             method, self.data = build(problem.data(device), settings, sampler, network, prior, surveyed)
-        self._prior, self._ended = prior, dict[tuple[int, str], Result]()
+        self._prior, self._ended = suited(prior, self.data), dict[tuple[int, str], Result]()
         self._own = [name for name, part in (("method", sampler), ("network", network)) if part is not None]
         self.sampler_state = getattr(sampler, "__dict__", {})  # any tensors and numbers that the user's sampler keeps
         self.scale, self.planned_iterations = self.data.unit, method.iterations

@@ -23,8 +23,9 @@ from langevin_lab.io.tensors import AnyPrior, NetworkPrior, Prior
 from langevin_lab.loop import Loop
 from langevin_lab.measurements import Measurements, settings_image
 from langevin_lab.methods.build import check_operator
-from langevin_lab.methods.learner import Learner
+from langevin_lab.methods.learner import Learner, detail_noise
 from langevin_lab.methods.restorer_training import RestorerTrainer
+from langevin_lab.methods.sapg import TunedSAPG
 from langevin_lab.methods.survey import survey
 from langevin_lab.methods.trainer import Trainer
 from langevin_lab.noise import Gaussian
@@ -105,6 +106,8 @@ class Training(Loop[Learner, Progress]):
             each.weighted(1).to(torch.device("cpu"), each.channels)
             for each in (self.method.prior, self.method.for_map())
         )
+        if isinstance(self.method, TunedSAPG):
+            facts["detail_noise"] = detail_noise(self.data)
         return Prior(ridge, for_map, facts)
 
     def finish(self) -> AnyPrior:

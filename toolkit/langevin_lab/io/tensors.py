@@ -1,5 +1,6 @@
 """Learned priors and checkpoints, as safetensors files with a format version."""
 
+import copy
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from torch import Tensor
 from langevin_lab import __version__
 from langevin_lab.errors import InputError
 from langevin_lab.io.files import PathLike, check_version, reading, write
+from langevin_lab.methods.sapg import MAP_STRENGTH
 from langevin_lab.priors.restorer import Restorer
 from langevin_lab.priors.ridge import KNOTS, SIDE, Ridge
 from langevin_lab.registry import METHODS
@@ -76,7 +78,12 @@ class Prior(AnyPrior):
         return to_bytes("prior", tensors, self.facts | {"unit": self.ridge.unit})
 
     def _part(self, method: str) -> Ridge:
-        return self.for_map if method == "ridge-map" else self.ridge
+        if method != "ridge-map":
+            return self.ridge
+        tuned = copy.copy(self.for_map)
+        if isinstance(noise := self.facts.get("detail_noise"), float):
+            tuned.fallback = noise, self.ridge.weighted(MAP_STRENGTH)
+        return tuned
 
 
 @dataclass(frozen=True)

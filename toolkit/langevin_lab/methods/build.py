@@ -9,6 +9,7 @@ from torch import nn
 from langevin_lab.errors import InputError
 from langevin_lab.methods.base import Method
 from langevin_lab.methods.chains import Chains
+from langevin_lab.methods.learner import suited
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.survey import survey
 from langevin_lab.methods.tiles import Tiles
@@ -45,8 +46,6 @@ def build(
         extras["sampler"] = sampler
     if network is not None and not kind.bounded:
         raise InputError("your own network draws the image itself; use it with a sampler in preset small, dip or adam")
-    if prior is not None:
-        extras["prior"] = prior
 
     def make(part: Data) -> Method:
         if settings.chains > 1 and issubclass(kind, Sampling):
@@ -59,11 +58,13 @@ def build(
         return survey(part, bounded=kind.bounded, needs_noise=kind.needs_noise)
 
     # The user's own network may draw one size of image only.
-    if network is None and (tiling := plan(data, settings.tile)):
+    if tiling := plan(data, settings.tile) if network is None else None:
         data = survey_windows(data, look)
-        return Tiles(data, settings, tiling, make), data
-    data = look(data) if surveyed is None else replace(data, **surveyed)
-    return make(data), data
+    else:
+        data = look(data) if surveyed is None else replace(data, **surveyed)
+    if prior is not None:
+        extras["prior"] = suited(prior, data)
+    return Tiles(data, settings, tiling, make) if tiling else make(data), data
 
 
 def check_operator(name: str, entry: Entry, operator: Operator) -> None:

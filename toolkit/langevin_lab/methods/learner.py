@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from langevin_lab.methods.base import Task
+from langevin_lab.priors.ridge import Ridge
+from langevin_lab.priors.variation import blur
 from langevin_lab.problem import Data
 from langevin_lab.samplers import AdamLD, Chain
-from langevin_lab.streams import stream
+from langevin_lab.streams import normal_like, stream
 
 
 @dataclass(frozen=True)
@@ -68,3 +70,21 @@ def stretch(data: Data, unit: float) -> float:
     """
     ratio = data.unit / unit
     return ratio if 0.05 < ratio < 4 else 1.0
+
+
+def detail_noise(data: Data) -> float:
+    """The noise as the image's finest detail feels it. Blur raises it without bound."""
+    flat = torch.full(data.shape, 0.5, device=data.device)
+    probe = normal_like(flat[0], stream(0, "probe"))
+    for _ in range(3):
+        probe = probe - blur(probe)
+    seen = data.linearised(flat).operator.forward(probe).norm() / probe.norm()
+    return data.sigma / max(float(seen), 1e-12)
+
+
+def suited[P](prior: P, data: Data) -> P | Ridge:
+    """Tuning spoils a regulariser for detail that its measurements hid, so data that shows more gets the untuned one."""
+    if not isinstance(prior, Ridge) or prior.fallback is None:
+        return prior
+    tuned_at, untuned = prior.fallback
+    return prior if detail_noise(data) * stretch(data, prior.unit) > tuned_at / 2 else untuned

@@ -24,6 +24,9 @@ class Ridge(Stateful):
     the flat vector `theta`. Images are (batch, channel, row, column), and continue as their mirror image.
     """
 
+    # Of a copy that was tuned on one kind of problem: their `detail_noise`, and the regulariser for sharper data.
+    fallback: "tuple[float, Ridge] | None" = None
+
     def __init__(self, taps: Tensor, slopes: Tensor, hues: Tensor, unit: float = 1.0) -> None:
         """`hues` is 0 for a filter on brightness, else 1 or 2. `unit` is the user's intensity that counts as 1."""
         self.hues, self.unit = hues, unit
