@@ -83,7 +83,7 @@ def detail_noise(data: Data) -> float:
 
 
 def suited[P](prior: P, data: Data) -> P | Ridge:
-    """Tuning spoils a regulariser for detail that its measurements hid, so data that shows more gets the untuned one."""
+    """Tuning spoils a regulariser for detail that its data hid, so data that shows more gets the untuned one."""
     if not isinstance(prior, Ridge) or prior.fallback is None:
         return prior
     tuned_at, untuned = prior.fallback
