@@ -32,13 +32,9 @@ class Editor:
         )
         self.count = text.Text(margin=(0, 0, 6, 0))
         self.launch = ui.Button(label="Launch", variant="contained", margin=0, on_click=lambda _: on_launch())
-        self.layout = ui.Card(
-            objects=[self.box, self.count, self.launch],
-            title="New sweep",
-            title_variant="subtitle2",
-            collapsed=folded,
-            variant="outlined",
-            sizing_mode="stretch_width",
+        form = ui.Column(self.box, self.count, self.launch, sizing_mode="stretch_width")
+        self.layout = ui.Accordion(
+            ("New sweep", form), active=[] if folded else [0], title_variant="body1", sizing_mode="stretch_width"
         )
         self.text = ""
         self._typed(EXAMPLE)
