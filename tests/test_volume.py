@@ -41,6 +41,13 @@ def test_a_stack_of_sinograms_gives_what_each_gives_alone(head):
     np.testing.assert_allclose(np.load("again.npy"), stack, atol=1e-4)
 
 
+@pytest.mark.parametrize("operator", ["phase", "mri"])
+def test_a_second_pass_knows_results_with_masks_and_complex_data(operator):
+    ll.simulate_files(["head", "phantom"], "data", operator=operator, size=16)
+    passes = [ll.reconstruct_volume("data", "out", method="wf", iterations=2) for _ in range(2)]
+    assert [volume.kept for volume in passes] == [0, 2]
+
+
 def test_a_second_pass_redoes_only_what_is_missing(tmp_path, slices):
     assert call(LINE) == 0
     np.testing.assert_allclose(tifffile.imread("out/volume.tif"), slices, atol=1e-5)  # least squares keeps the data

@@ -15,6 +15,7 @@ from langevin_lab.io.files import PathLike, check_version, writing
 GROUP = "checkpoint"  # `xarray.open_dataset` shows the root alone
 CHECKPOINT_VERSION = 1
 BARE_AXIS = "This is a netCDF dimension but not a netCDF variable."  # the format's mark for an axis with no values
+NAMESAKE = "_nc4_non_coord_"  # its prefix for any other variable that has the name of an axis
 MAX_RESULT_BYTES = 2**33  # once unpacked
 
 type Hidden = tuple[Mapping[str, np.ndarray], Mapping[str, Any]]  # contiguous arrays, and facts as JSON values
@@ -51,10 +52,12 @@ def dump(file: BinaryIO | io.FileIO, contents: Any, hidden: Hidden | None = None
 
     with h5py.File(file, "w", track_order=True) as root:
         axes: dict[str, Any] = {}
+        taken = {axis for variable in contents.variables.values() for axis in variable.dims}
         # A coordinate is its own axis, so it must be there before the variables that lie along it.
         for name, variable in sorted(contents.variables.items(), key=lambda item: item[1].dims != (item[0],)):
             values, marks = _storable(variable.values)
-            stored = root.create_dataset(name, data=values, track_order=True)
+            key = f"{NAMESAKE}{name}" if name in taken and variable.dims != (name,) else name
+            stored = root.create_dataset(key, data=values, track_order=True)
             stored.attrs.update(variable.attrs | marks)
             _label(stored, variable.dims, axes)
         root.attrs.update(contents.attrs)
@@ -67,7 +70,8 @@ def read(path: Path, names: Iterable[str] | None, attrs: Iterable[str]) -> Conte
     import h5py
 
     with h5py.File(path, locking=False) as file:
-        found = {name: file.get(name) for name in (file if names is None else names)}
+        wanted = (key.removeprefix(NAMESAKE) for key in file) if names is None else names
+        found = {name: file.get(f"{NAMESAKE}{name}", file.get(name)) for name in wanted}
         variables = {
             name: Variable(_axes(item), np.asarray(item[()]))
             for name, item in found.items()

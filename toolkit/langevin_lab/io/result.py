@@ -106,7 +106,8 @@ class Result:
     def summary(self) -> str:
         facts = self.contents.attrs
         parts = [
-            f"{self.settings['method']} {self.status} after {len(self.iteration):,} iterations in {self.seconds:.1f} s"
+            f"{self.settings['method']} {self.status} after {len(self.iteration):,} "
+            f"iteration{'s' * (len(self.iteration) != 1)} in {self.seconds:.1f} s"
         ]
         shown = {
             "final_psnr": "PSNR {:.2f} dB",
