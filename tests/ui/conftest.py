@@ -12,6 +12,9 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 120  # seconds, since other tests may be loading the machine
+KEEP_SOCKET = """window.WebSocket = class extends WebSocket {
+  constructor(...given) { super(...given); window.socket = this }
+}"""  # so that a test can drop the connection
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # more would spin while they wait for a busy core
 
 
@@ -66,6 +69,7 @@ def visit(chromium):
     """Opens a tab. The test fails on any console error, and on any request that would leave this machine."""
     context = chromium.new_context(viewport={"width": 1440, "height": 900})
     context.grant_permissions(["clipboard-read", "clipboard-write"])
+    context.add_init_script(KEEP_SOCKET)
     faults = []
 
     def block(route):

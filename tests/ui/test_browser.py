@@ -82,7 +82,9 @@ def test_a_run_from_the_first_screen_to_its_file(app, visit, tmp_path):
     button(page, "Resume").click()
     advances(page)
 
-    page.reload()
+    with page.expect_event("load"):
+        page.evaluate("socket.close(4000)")
+    visit.faults[:] = [fault for fault in visit.faults if not re.search("CLOSING|not connected", fault)]
     advances(page)
     expect(page.get_by_label("Seed", exact=True)).to_have_value("7")
     button(page, "Stop").click()

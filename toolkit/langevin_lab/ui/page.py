@@ -7,26 +7,15 @@ from typing import Protocol
 
 import panel as pn
 from panel import ui
-from panel.custom import JSComponent
 from panel.viewable import Viewable
 
 from langevin_lab.ui.access import REFUSAL, admits
+from langevin_lab.ui.upkeep import QuietStyles, Reloader
 
 THEME = {
     "light": {"palette": {"primary": {"main": "#1f5fa8"}}, "typography": {"fontSize": 13}},
     "dark": {"palette": {"primary": {"main": "#6aa9e9"}}, "typography": {"fontSize": 13}},
 }
-
-
-class QuietStyles(JSComponent):
-    """Bokeh rewrites a plot's stylesheets at each paint, changed or not, and the browser restyles it each time."""
-
-    _esm = """
-    export function render() {
-      const sheet = window.Bokeh?.require?.("core/dom").InlineStyleSheet?.prototype, update = sheet?._update
-      if (update) sheet._update = function(css) { if (css != this.css) update.call(this, css) }
-    }
-    """
 
 
 class App(Protocol):
@@ -37,7 +26,6 @@ class App(Protocol):
 
 def page(build: Callable[[], App]) -> Viewable:
     """The page for this visit. `build` is called only for a client that is let in."""
-    pn.extension(reconnect=True, notifications=True)
     context = pn.state.curdoc and pn.state.curdoc.session_context
     request = getattr(context, "request", None)
     if context and not admits(getattr(request, "remote_ip", None), getattr(request, "host", None)):
@@ -48,7 +36,7 @@ def page(build: Callable[[], App]) -> Viewable:
     return ui.Page(
         title=f"Langevin Lab · {app.title}",
         sidebar=[app.sidebar],
-        main=[app.main, QuietStyles(width=0, height=0, margin=0)],
+        main=[app.main, *(part(width=0, height=0, margin=0) for part in (QuietStyles, Reloader))],
         sidebar_width=300,
         header_color="paper",
         busy_indicator=None,
