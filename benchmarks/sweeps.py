@@ -32,7 +32,7 @@ DRAWN = """() => window.Bokeh?.documents[0]?.is_idle && [...Bokeh.documents[0].a
     model => model.title?.text == "PSNR (dB)" && Bokeh.index.find_one(model)?.has_finished())"""
 
 
-def command(text: str, workers: int) -> tuple[float, float, int]:
+def timed_sweep(text: str, workers: int) -> tuple[float, float, int]:
     """The whole command's seconds, those that its cells spent on their methods, and the number of cells."""
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "sweep.toml")).write_text(f'device = "cpu"\n{text}')
@@ -44,15 +44,15 @@ def command(text: str, workers: int) -> tuple[float, float, int]:
 
 
 def workers() -> None:
-    (one, _, cells), (two, _, _) = (command(CHAINS, count) for count in (1, 2))
+    (one, _, cells), (two, _, _) = (timed_sweep(CHAINS, count) for count in (1, 2))
     table(("cells", "one worker, s", "two workers, s", "gain (target 1.7)"), [(cells, one, two, one / two)])
 
 
 def overhead() -> None:
     """All that is not the method: reading, measuring, scoring, sending and writing. Start-up is a sweep of one cell."""
-    start_up, rows = command('images = "phantom"\nsize = 16\nmethod = "fbp"', 1)[0], []
+    start_up, rows = timed_sweep('images = "phantom"\nsize = 16\nmethod = "fbp"', 1)[0], []
     for name, text in BRIEF.items():
-        seconds, working, cells = command(text, 1)
+        seconds, working, cells = timed_sweep(text, 1)
         shares = (f"{(seconds - working - paid) / cells:.3f}" for paid in (start_up, 0))
         rows.append((name, cells, start_up, *shares))
     table(("sweep", "cells", "start-up, s", "overhead, s a cell (target 0.2)", "with start-up shared out"), rows)
