@@ -355,6 +355,7 @@ def test_angles_as_people_type_them(tmp_path, text):
     [
         ("angles", "no numbers"),
         ("0\n1O\n20\n30", "line 2 .*'1o'"),
+        ("angle\nnan\n10\n20", "line 2"),
         ("0\n10\nnan\n30", "line 3"),
         ("5.1 0\n7.3 22.5\n9.6 45", "2 columns"),
         ("0\0\n\0", "UTF-8"),

@@ -212,6 +212,12 @@ def _checked(name: str, values: ArrayLike | Tensor, like: Tensor, observed: Tens
         )
     if values.is_complex() and not like.is_complex():
         raise InputError(f"the {name} is complex, but the operator needs real values; give its magnitude")
+    if values.dtype in (torch.float64, torch.complex128):
+        largest = float(values.abs().nan_to_num(0, 0).max())
+        if largest and not 1e-30 < largest < 1e30:
+            raise InputError(
+                f"the {name} reaches {largest:.3g}, past what float32 can work with; give it in other units"
+            )
     values = values.to(torch.complex64 if like.is_complex() else torch.float32, copy=True)
     if observed is not None:  # a gap may hold anything
         gaps = (observed.cpu() == 0).reshape(*observed.shape, *[1] * (values.ndim - like.ndim))

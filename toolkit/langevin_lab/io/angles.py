@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,8 @@ MAX_TEXT_BYTES = 2**22
 MAX_ANGLES = 1_000_000
 NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?")
 WITH_COMMA = re.compile(r"[-+]?[0-9]+(,[0-9]+)?(e[-+]?[0-9]+)?")
-UNIT = re.compile(r"°|º|(?<![a-z])(deg(ree)?s?|rad(ian)?s?)(?![a-z])")
-WRAPPING = re.compile(r"np\.float\d+|dtype=[\w.]+|[\[\](){}\"']")
+UNIT = re.compile(r"°|(?<![a-z])(deg(ree)?s?|rad(ian)?s?)(?![a-z])")
+WRAPPING = re.compile(r"np\.float\d+|dtype=[\w.]+|[\[\](){}\"'`]")
 HEADING = re.compile(r"angle|theta|θ|rot|tilt|phi|omega")
 
 type Angles = tuple[np.ndarray, str | None]  # the values, and "degrees" or "radians" where the file says which
@@ -45,7 +46,8 @@ def parse_angles(text: str, name: str) -> Angles:
     """A row, a column, a printed list or a table with a column of angles, under any title and comments."""
     if "\0" in text:
         raise InputError(f"{name} is not UTF-8 text; save the angles as plain text or CSV, in UTF-8")
-    text = text.lower().replace("−", "-").replace("\ufffd", "")  # the last is a degree sign in an older encoding
+    text = re.sub("[º\ufffd]", "°", text)  # the second is how a degree sign in an older encoding reads
+    text = unicodedata.normalize("NFKC", text).lower().replace("−", "-")
     lines = {number: re.split(r"#|%|//", line)[0] for number, line in enumerate(text.splitlines(), 1)}
     listed = any("[" in line and re.search(r"\[\s*(np\.|[-+.0-9])", line) for line in lines.values())
     cleaned = {
@@ -90,6 +92,10 @@ def _without_title(lines: dict[int, str]) -> tuple[str, dict[int, str]]:
     start = next((n for n, line in lines.items() if words(line) <= usual and words(line) < len(_split(line))), None)
     if start is None:
         return "", {}
+    above = [n for n in lines if n < start]
+    # A bad first value, right under the heading, is not a part of the title.
+    if len(above) > 1 and HEADING.search(lines[above[-2]]) and re.search(r"[0-9]|nan|inf|n/a", lines[above[-1]]):
+        start = above[-1] if len(_split(lines[above[-1]])) == len(_split(lines[last])) else start
     title = [line for n, line in lines.items() if n < start]
     return (title[-1] if title else ""), {n: line for n, line in lines.items() if n >= start}
 

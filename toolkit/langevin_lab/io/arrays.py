@@ -73,13 +73,16 @@ def pick(contents: Contents, path: PathLike, role: str, name: str | None = None,
             contents[found[0]].read()  # it says why it cannot be read
         return found[0]
     held = ", ".join(
-        f"{key[:60]} ({item.dtype} of shape {item.shape})".strip() for key, item in list((fit or contents).items())[:8]
+        f"{key[:60] or 'an array'} ({item.dtype} of shape {item.shape})"
+        for key, item in list((fit or contents).items())[:8]
     )
     if not fit:
         raise InputError(
             f"{Path(path).name} holds {held or 'no array'}; give numbers with at least {axes} "
             f"{'axes' if axes > 1 else 'axis'}, and nothing pickled"
         )
+    if name is not None and not found:
+        raise InputError(f"{Path(path).name} has no array named {name!r}; it holds {held}")
     remedy = "name one with --array" if role == "measurement" else f"save the {role} in a file of their own"
     raise InputError(f"{Path(path).name} holds {held}, and which is the {role} is not clear; {remedy}")
 

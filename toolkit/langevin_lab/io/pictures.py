@@ -93,7 +93,7 @@ def _open_tiff(path: Path) -> Stored:
         count = len(file.series) if loose else len(series)
         if ordinary and not loose and series.dataoffset is not None:
             dtype = np.dtype(file.byteorder + series.dtype.char)
-            mapped = partial(np.memmap, path, dtype, "r", series.dataoffset, series.shape)
+            mapped = partial[Any](np.memmap, path, dtype, "r", series.dataoffset, series.shape)
             stored, axes = Stored(path, mapped().shape, dtype, lambda at: mapped()[at]), series.axes
         elif ordinary and page.compression in codecs:
             stored = _pages(path, page.shape, series.dtype, count, _tiff_pages)

@@ -23,7 +23,8 @@ def as_tensor(values: ArrayLike | Tensor) -> Tensor:
         array = np.asarray(values)
         if array.dtype.kind not in "biufc":
             raise InputError(f"found values of type {array.dtype}; give an array of numbers")
-        values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        kind = {"g": np.float64, "G": np.complex128}.get(array.dtype.char, array.dtype.newbyteorder("="))
+        values = torch.from_numpy(array.astype(kind, order="C"))
     return values if values.is_floating_point() or values.is_complex() else values.float()
 
 

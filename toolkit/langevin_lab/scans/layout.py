@@ -35,6 +35,7 @@ def grey(stored: Stored) -> Stored:
 
 def arrange(stored: Stored, count: int | None, *, raw: bool) -> Order | None:
     """The axes' names, or None if no axis has `count` views. `raw` arrays are likelier to be projections."""
+    orders: list[Order]
     if stored.ndim == 2:
         orders = [("view", "bin"), ("bin", "view")]
     else:

@@ -37,7 +37,7 @@ class Scan:
             )
         self.binning = max(slices.bins // self.size, math.ceil(slices.bins / MAX_BINS))
         self.bin_width = source.lengths.get("bin_width", 1.0)
-        self.fan = {name: length for name, length in source.lengths.items() if name != "bin_width"}
+        self.fan: dict[str, Any] = {name: length for name, length in source.lengths.items() if name != "bin_width"}
         self._operator: tuple[Any, Tomography] | None = None
         self._survey()
 
@@ -120,7 +120,7 @@ class Scan:
         index = self.chosen[number]
         sinogram = self._integrals(self.source.slices[index].astype(np.float64), index)
         if sinogram.valid.mean() <= LEAST_VALID:
-            fault = "NaN or infinite, or no brighter than the dark" if self.transmitted else "NaN or infinite"
+            fault = "NaN or infinite, or no brighter than the dark" if self.transmitted else "NaN, infinite or vast"
             remedy = "check the flats, the darks and --data" if self.transmitted else "replace them"
             raise InputError(f"{1 - sinogram.valid.mean():.0%} of the sinogram's values are {fault}; {remedy}")
         center, known = self.axis or self._settled(self._find_axis(sinogram))

@@ -20,7 +20,7 @@ from langevin_lab.settings import MAX_VIEWS, Settings
 MAX_BINS = 16_384
 PROJECTION, FLAT, DARK = range(3)  # NXtomo's image keys
 FRAME_NAMES = {"flats": r"flats?|whites?|open.?beam|ob", "darks": r"darks?"}  # in a folder, beside the projections
-LENGTHS = {  # by name, and whether a number with no unit is in mm
+LENGTHS: dict[str, list[tuple[tuple[str, ...], bool]]] = {  # by name, and whether a number with no unit is in mm
     "bin_width": [
         (("pixelSizePost", "bin_width"), True),
         (("actual_pixel_size_x", "x_actual_pixel_size", "objective/resolution"), False),
