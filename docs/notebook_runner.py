@@ -34,17 +34,16 @@ def solutions(cell: NotebookNode) -> list[str]:
 def cells_to_run(notebook: NotebookNode, *, shortened: bool) -> Iterator[NotebookNode]:
     """The notebook's own code cells, and new ones for what its metadata and its folds hold.
 
-    A shortened run is too rough for the claims. They are checked last, so that a false one hides no other.
+    False claims are reported together, at the end. A shortened run evaluates them, but is too rough to judge them.
     """
-    if not shortened:
-        yield new_code_cell("_claims = {}")
+    yield new_code_cell("_claims = {}")
     for cell in notebook.cells:
         if cell.cell_type == "code":
             yield cell
         if shortened and "shortened" in cell.metadata:
             yield new_code_cell(cell.metadata.shortened)
         yield from map(new_code_cell, solutions(cell) if cell.cell_type == "markdown" else ())
-        for claim in () if shortened else cell.metadata.get("claims", ()):
+        for claim in cell.metadata.get("claims", ()):
             yield new_code_cell(f"_claims[{claim!r}] = bool({claim})")
     if not shortened:
         yield new_code_cell("assert all(_claims.values()), [claim for claim, true in _claims.items() if not true]")
