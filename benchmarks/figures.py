@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 
 import langevin_lab as ll
 import published
-from reproduce import cells
+from reproduce import Found, cells
 
 SAMPLERS = published.METHODS["Table 5.1"][0]
-type Found = dict[str, ll.SweepResults]
 
 
 def run(results: ll.SweepResults, column: str, image: int = 0, **where: Any) -> ll.Result:

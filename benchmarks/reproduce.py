@@ -19,13 +19,18 @@ import published
 from common import RESULTS, images, table
 
 SWEEPS = Path(__file__).parent / "reproduction"
-PARTS = ("ct", "natural", "unnatural", "chains", "poster", "control")
+PARTS = ("ct", "natural", "unnatural", "chains", "poster")
 TRAINING_SETS: dict[str, tuple[str, dict[str, Any]]] = {
     "blur": ("stl10/train", {"operator": "blur", "sigma": 0.05}),
     "poisson": ("stl10/train", {"operator": "denoise", "photons": 60}),
     "photos": ("bsd/train", {"operator": "denoise", "sigma": 0.1}),
-    **{f"ct-{snr}": ("ct100/train", {"operator": "ct", "snr": snr}) for snr in published.CT_SNRS},
+    **{
+        f"{name}-{snr}": ("ct100/train", {"operator": "ct", "snr": snr, **scale})
+        for name, scale in (("ct", {}), ("ct64", {"size": 64, "views": 25}))
+        for snr in published.CT_SNRS
+    },
 }
+type Found = dict[str, ll.SweepResults]
 
 
 def prior_file(name: str) -> Path:
@@ -40,8 +45,8 @@ def prior_file(name: str) -> Path:
     return path
 
 
-def sweep(scale: str, part: str, workers: int | None = None) -> "ll.SweepResults":
-    file = SWEEPS / ("control.toml" if part == "control" else f"{scale}-{part}.toml")
+def sweep(scale: str, part: str, workers: int | None = None) -> ll.SweepResults:
+    file = SWEEPS / f"{scale}-{part}.toml"
     if not (SWEEPS / "data").exists():
         (SWEEPS / "data").symlink_to(images(".")[0].parent.resolve())
     for name in re.findall(r"priors/(\S+)\.safetensors", file.read_text()):
@@ -49,20 +54,19 @@ def sweep(scale: str, part: str, workers: int | None = None) -> "ll.SweepResults
     return ll.run_sweep(file, RESULTS / "reproduction" / file.stem, workers=workers)
 
 
-def cells(results: "ll.SweepResults", column: str, **where: Any) -> list[int]:
-    """The cells of a table's column: a method, `default`, or a method and `supervised`."""
+def cells(results: ll.SweepResults, column: str, **where: Any) -> list[int]:
+    """The cells of a table's column: a method, with or without `supervised`."""
     method, _, supervised = column.partition(" ")
-    wanted = {"method": "adam-ld" if method == "default" else method, "weight_decay": "auto"} | where
+    wanted = {"method": method, "weight_decay": "auto"} | where
     return [
         number
         for number, row in enumerate(results.rows)
         if all(row.get(name, value) == value for name, value in wanted.items())
-        and (row.get("preset") == "fast") == (method == "default")
-        and ("supervised" in (row.get("prior") or "") and method in ("ei", "ridge-map")) == bool(supervised)
+        and (method not in ("ei", "ridge-map") or ("supervised" in row["prior"]) == bool(supervised))
     ]
 
 
-def psnr(results: "ll.SweepResults", column: str, **where: Any) -> float:
+def psnr(results: ll.SweepResults, column: str, **where: Any) -> float:
     """The mean over the images; NaN if any of them diverged or failed."""
     scores = results.scores("psnr", found := cells(results, column, **where))
     return float(np.mean(scores)) if found and len(scores) == len(found) else math.nan
@@ -72,29 +76,34 @@ def beside(ours: float, theirs: float | None) -> str:
     return ("diverged" if math.isnan(ours) else f"{ours:.1f}") + ("" if theirs is None else f" ({theirs:.1f})")
 
 
-def report(found: dict[str, "ll.SweepResults"]) -> None:
+def shift(found: Found, part: str, snr: float) -> str:
+    """What scaling down the set does to `tv`."""
+    if "control" not in found:
+        return ""
+    whole = [row["psnr"] for row in found["control"].rows if row["snr"] == snr and f"/{part}" in row["image"]]
+    return f"{psnr(found[part], 'tv', snr=snr) - np.mean(whole):+.1f}"
+
+
+def report(found: Found) -> None:
     """Each cell is our PSNR, with the published one in brackets."""
     for title, (columns, rows) in published.METHODS.items():
-        lines = []
-        for (part, snr), theirs in rows.items():
-            ours = [psnr(found[part], column, snr=snr) for column in columns]
-            whole = [r["psnr"] for r in found["control"].rows if r["snr"] == snr and f"/{part}" in r["image"]]
-            shift = psnr(found[part], "tv", snr=snr) - np.mean(whole)
-            lines.append([f"{part}, {snr}", *map(beside, ours, theirs), f"{shift:+.1f}"])
-        table([title, *columns, "shift"], lines)
-    for title, (part, rows) in published.DECAYS.items():
-        decays = sorted((x for x in found[part].axes["weight_decay"] if x != "auto"), reverse=True)
         lines = [
             [
-                snr,
-                *(
-                    beside(psnr(found[part], "adam-ld", snr=snr, weight_decay=x), theirs[round(-math.log10(x))])
-                    for x in decays
-                ),
+                f"{part}, {snr}",
+                *map(beside, (psnr(found[part], c, snr=snr) for c in columns), theirs),
+                shift(found, part, snr),
             ]
-            for snr, theirs in rows.items()
+            for (part, snr), theirs in rows.items()
+            if snr in found[part].axes["snr"]
         ]
-        table([title, *(f"{x:.0e}" for x in decays)], lines)
+        table([title, *columns, "shift"], lines)
+    for title, (part, rows) in published.DECAYS.items():
+        decays, lines = sorted(set(found[part].axes["weight_decay"]) - {"auto"}, reverse=True), []
+        for snr, theirs in rows.items():
+            if cells(found[part], "adam-ld", snr=snr, weight_decay=decays[0]):
+                ours = [psnr(found[part], "adam-ld", snr=snr, weight_decay=x) for x in (*decays, "auto")]
+                lines.append([snr, *map(beside, ours, [*(theirs[round(-math.log10(x))] for x in decays), max(theirs)])])
+        table([title, *(f"{x:.0e}" for x in decays), "auto (their best)"], lines)
     columns, rows = published.POSTER
     lines = [
         [operator, *map(beside, (psnr(found["poster"], column, operator=operator) for column in columns), theirs)]
@@ -105,7 +114,7 @@ def report(found: dict[str, "ll.SweepResults"]) -> None:
 
 if __name__ == "__main__":
     scale, *parts = sys.argv[1:] or sys.exit(__doc__)
-    results = {part: sweep(scale, part) for part in parts or PARTS}
+    results = {part: sweep(scale, part) for part in parts or (*PARTS, *["control"] * (scale == "small"))}
     if not parts:
         from figures import draw_all
 
