@@ -31,12 +31,7 @@ def usual_weight(data: Data) -> float:
 
 def usual_steps(data: Data) -> int:
     """About how many steps the solver needs. Clean data pins the image harder, and takes more."""
-    return round(20 * patience(data) * max(1, 0.015 / pixel_noise(data)) ** 0.3)
-
-
-def patience(data: Data) -> float:
-    """The prior alone must fill a missing wedge, which takes more steps and longer ones. It is 1 with no wedge."""
-    return min(max(linear(data).scanned / 0.95, 0.7), 1) ** -3
+    return round(20 * linear(data).patience * max(1, 0.015 / pixel_noise(data)) ** 0.3)
 
 
 class PrimalDual(Stateful):
@@ -53,7 +48,7 @@ class PrimalDual(Stateful):
         """`weight` has one value for each image, or one for all. `oriented` takes structure-tensor TV."""
         operator, noise = linear(data), pixel_noise(data)
         weight = weight.view(-1, 1, 1, 1)
-        stride = (0.009 if oriented else 0.018) * noise**0.4 * patience(data)
+        stride = (0.009 if oriented else 0.018) * noise**0.4 * operator.patience
         tau = stride / weight  # the slope dual is about `weight` long
         pull = variation.add_slopes_adjoint(operator.transpose(self.data_dual), self.slope_dual)
         self.image = self.x.addcmul(pull, tau, value=-1)

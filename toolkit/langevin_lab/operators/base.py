@@ -149,8 +149,8 @@ class LinearOperator(Operator):
         return self.transpose(self.precondition(y, 0.0)) / self.preconditioned_norm**2
 
     @cached_property
-    def scanned(self) -> float:
-        """The share of directions in the image that are measured at all."""
+    def patience(self) -> float:
+        """A factor on the number and the length of a solver's steps, for gaps that the prior alone must fill."""
         return 1.0
 
     @cached_property

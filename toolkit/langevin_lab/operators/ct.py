@@ -169,6 +169,12 @@ class Tomography(LinearOperator):
         return float(Circle.of(self.geometry.angles, math.pi).cells.sum()) / math.pi
 
     @property
+    def patience(self) -> float:
+        """The gaps are a missing wedge, or the many pixels between the few views of a large image."""
+        side, wedge = max(self.shape), min(max(self.scanned / 0.95, 0.7), 1) ** -3
+        return max(wedge, min((side / self.views / 3.7) ** 0.6, side / 200, 3))
+
+    @property
     def matrix_free(self) -> bool:
         limit = MATRIX_FAN if self.geometry.fan else MATRIX_PARALLEL
         return self.geometry.work > (limit / 3 if self.views > MANY_VIEWS else limit)
