@@ -74,7 +74,7 @@ def keep_stills(notebook: NotebookNode) -> None:
 
 
 def _still(output: NotebookNode) -> dict[str, str]:
-    scripted = any(kind.startswith("application/") for kind in output.data)
+    scripted = "<script" in output.data.get("text/html", "") or any("application/" in kind for kind in output.data)
     kinds = [kind for kind in (STILLS if scripted else STILLS + TEXTS) if kind in output.data]
     return {kind: output.data[kind] for kind in kinds[:1]}
 

@@ -1,20 +1,26 @@
 """Panels that answer to the mouse. They need a running kernel, and `panel.extension()` first."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import panel as pn
+from bokeh.models import Plot
 from panel import ui
 from panel.viewable import Viewable
 
 from langevin_lab.io.files import PathLike
 from langevin_lab.io.result import Result
+from langevin_lab.jobs import JOBS
 from langevin_lab.ui.explorer import Explorer
+from langevin_lab.ui.opening import opened
 from langevin_lab.ui.page import App
 from langevin_lab.ui.teaching.figures import Figure
+from langevin_lab.ui.tile import FRAME
 from langevin_lab.ui.trainer import Trainer
 from langevin_lab.ui.uploads import Upload
+
+SMALL_FRAME = 136  # pixels: four images, with their colour bars, fit a notebook's column
 
 
 @dataclass(frozen=True)
@@ -49,10 +55,13 @@ def sliders(draw: Callable[..., Figure], **choices: Sequence[Any]) -> Live:
 
 def explore(results: Mapping[str, Result] | None = None, **settings: Any) -> Live:
     """The sampler explorer, with these results open in it. Its Run button starts from `settings`."""
-    explorer = Explorer(**settings)
+    ids = []
     for name, result in (results or {}).items():
-        explorer.open(Upload(f"{name}.nc", result.to_bytes()))
-    return _fitted(explorer)
+        job = opened(Upload(f"{name}.nc", result.to_bytes()))
+        job.about = replace(job.about, label=name)
+        JOBS.keep(job)
+        ids.append(job.id)
+    return _fitted(Explorer(runs="-".join(ids), **settings))
 
 
 def trainer(**settings: Any) -> Live:
@@ -68,7 +77,11 @@ def browse(folder: PathLike) -> Live:
 
 
 def _fitted(app: App) -> Live:
-    """A notebook's column is too narrow for a sidebar, so the settings fold away above the plots."""
+    """A notebook's column is too narrow for a sidebar, so the settings fold away above smaller images."""
+    for pane in app.main.select(ui.Bokeh):
+        for plot in pane.object.select({"type": Plot, "frame_width": FRAME}):
+            plot.frame_width = plot.frame_height = SMALL_FRAME
+            plot.title.text_font_size = "11px"
     fold = ui.Accordion(("Settings", app.sidebar), dynamic=True, title_variant="body1", width=420)
     note = "*The app appears here when you run this cell.*"
     return Live(ui.Column(fold, app.main, sizing_mode="stretch_width"), {"text/markdown": note})
