@@ -13,14 +13,14 @@ from langevin_lab.io.files import PathLike
 from langevin_lab.io.result import Result
 from langevin_lab.jobs import JOBS
 from langevin_lab.ui.explorer import Explorer
+from langevin_lab.ui.figures import FRAME
 from langevin_lab.ui.opening import opened
 from langevin_lab.ui.page import App
 from langevin_lab.ui.teaching.figures import Figure
-from langevin_lab.ui.tile import FRAME
 from langevin_lab.ui.trainer import Trainer
 from langevin_lab.ui.uploads import Upload
 
-SMALL_FRAME = 136  # pixels: four images, with their colour bars, fit a notebook's column
+SHRINK = 62  # pixels off an image's side, so that four images, with their colour bars, fit a notebook's column
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,9 @@ def browse(folder: PathLike) -> Live:
 def _fitted(app: App) -> Live:
     """A notebook's column is too narrow for a sidebar, so the settings fold away above smaller images."""
     for pane in app.main.select(ui.Bokeh):
-        for plot in pane.object.select({"type": Plot, "frame_width": FRAME}):
-            plot.frame_width = plot.frame_height = SMALL_FRAME
+        for plot in pane.object.select({"type": Plot, "frame_height": FRAME}):
+            for length in ("frame_width", "frame_height", "width", "height"):
+                setattr(plot, length, getattr(plot, length) - SHRINK)
             plot.title.text_font_size = "11px"
     fold = ui.Accordion(("Settings", app.sidebar), dynamic=True, title_variant="body1", width=420)
     note = "*The app appears here when you run this cell.*"
