@@ -28,6 +28,7 @@ html_copy_source = html_show_copyright = False
 
 def adapt_docstring(app: Sphinx, kind: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
     """Keeps a sampler's equations on their own lines, and lists the settings."""
+    lines[:] = [line.replace("|", r"\|") for line in lines]  # an absolute value, not a substitution
     if kind == "class" and hasattr(thing, "step"):
         lines[:] = [f"| {line}" if n and ("←" in line or "=" in line[:5]) else line for n, line in enumerate(lines)]
     if thing is Settings:

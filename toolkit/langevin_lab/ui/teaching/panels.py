@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import panel as pn
-from bokeh.models import Plot
 from panel import ui
 from panel.viewable import Viewable
 
@@ -13,14 +12,11 @@ from langevin_lab.io.files import PathLike
 from langevin_lab.io.result import Result
 from langevin_lab.jobs import JOBS
 from langevin_lab.ui.explorer import Explorer
-from langevin_lab.ui.figures import FRAME
 from langevin_lab.ui.opening import opened
 from langevin_lab.ui.page import App
 from langevin_lab.ui.teaching.figures import Figure
 from langevin_lab.ui.trainer import Trainer
 from langevin_lab.ui.uploads import Upload
-
-SHRINK = 62  # pixels off an image's side, so that four images, with their colour bars, fit a notebook's column
 
 
 @dataclass(frozen=True)
@@ -77,12 +73,7 @@ def browse(folder: PathLike) -> Live:
 
 
 def _fitted(app: App) -> Live:
-    """A notebook's column is too narrow for a sidebar, so the settings fold away above smaller images."""
-    for pane in app.main.select(ui.Bokeh):
-        for plot in pane.object.select({"type": Plot, "frame_height": FRAME}):
-            for length in ("frame_width", "frame_height", "width", "height"):
-                setattr(plot, length, getattr(plot, length) - SHRINK)
-            plot.title.text_font_size = "11px"
+    """A notebook's column is too narrow for a sidebar, so the settings fold away above the plots."""
     fold = ui.Accordion(("Settings", app.sidebar), dynamic=True, title_variant="body1", width=420)
     note = "*The app appears here when you run this cell.*"
     return Live(ui.Column(fold, app.main, sizing_mode="stretch_width"), {"text/markdown": note})
