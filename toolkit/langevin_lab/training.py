@@ -29,6 +29,7 @@ from langevin_lab.methods.sapg import TunedSAPG
 from langevin_lab.methods.survey import survey
 from langevin_lab.methods.trainer import Trainer
 from langevin_lab.noise import Gaussian
+from langevin_lab.operators import Operator, Tomography
 from langevin_lab.problem import Data, Problem, channels_first
 from langevin_lab.registry import MODELS
 from langevin_lab.settings import Settings
@@ -184,7 +185,7 @@ def _pool(
     pool, clean = [], []
     for turn, index in enumerate(picks.tolist()):
         problem = problems[index]
-        if problem.measurement.shape != first.measurement.shape or not problem.operator.same_as(whole):
+        if problem.measurement.shape != first.measurement.shape or not _alike(problem.operator, whole):
             raise InputError("the measurements differ in size, colour or operator; train on those of one kind")
         truth = None if truths is None else replace(problem, truth=truths[index]).truth
         y = problem.measurement
@@ -198,6 +199,13 @@ def _pool(
         pool.append(Problem(operator, y, **problem.noise_settings(), peak=problem.peak))
         clean += [] if truth is None else [truth]
     return pool, clean
+
+
+def _alike(operator: Operator, other: Operator) -> bool:
+    """A scan's slices may differ in their dead pixels, since its reader fills those in."""
+    if isinstance(operator, Tomography) and isinstance(other, Tomography):
+        return operator.observing(None).same_as(other.observing(None))
+    return operator.same_as(other)
 
 
 def _common_scale(frames: list[Data]) -> tuple[Data, Tensor]:

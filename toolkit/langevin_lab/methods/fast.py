@@ -10,12 +10,13 @@ from langevin_lab.diagnostics.streaming import Moments
 from langevin_lab.hardware import Graphed, is_ours, uses_bfloat16
 from langevin_lab.methods import error_bars
 from langevin_lab.methods.primal_dual import linear
-from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail, patches, turn
+from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail, patch_odds, patches, turn
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.tv import WeightSearch, back_project
 from langevin_lab.methods.weight_target import WeightTarget
 from langevin_lab.networks import FlatNetwork
 from langevin_lab.networks.corrector import Corrector
+from langevin_lab.operators import Tomography
 from langevin_lab.problem import Data
 from langevin_lab.samplers import Chain, Sampler
 from langevin_lab.settings import Settings
@@ -70,6 +71,8 @@ class Fast(Sampling):
         self.sizes = Moments(self.sample)
         self.offset = torch.zeros_like(self.sample)
         self.evidence: dict[str, Tensor] = {}
+        self._whole_field = isinstance(data.operator, Tomography) and data.operator.spans_detector
+        self._odds: tuple[Tensor, Tensor] | None = None  # and the pool that they are for
 
     @property
     def stage(self) -> str:
@@ -93,7 +96,7 @@ class Fast(Sampling):
         progress = min(step / self._annealing, 1)
         self._rehearse(progress)
         self.chain.schedule.fill_(0.5 * min(step / 30, 1) * (0.05 + 0.95 * min((1 - progress) / 0.6, 1)))
-        self._batch.copy_(turn(patches(self.pool, PATCHES, PATCH_SIDE, self.chain.generator), self.iteration % 8))
+        self._batch.copy_(turn(self._patches(), self.iteration % 8))
         self._advance()
         # A sample costs a pass over the whole image, so burn-in looks at few of them.
         if self.iteration > self.burn_in or step % max(8, self.sample.numel() // 4096) == 0:
@@ -156,6 +159,12 @@ class Fast(Sampling):
         pool = torch.cat([missing / self.error, (self.clues / self.units).flatten(1, 2)], 1)
         self.pool = pool.movedim(1, -1).contiguous()
         self.round += 1
+
+    def _patches(self) -> Tensor:
+        """Much of a scanner's field of view is air, which teaches nothing, so there patches go where the errors are."""
+        if self._whole_field and (self._odds is None or self._odds[1] is not self.pool):
+            self._odds = patch_odds(self.pool[..., 0], PATCH_SIDE), self.pool
+        return patches(self.pool, PATCHES, PATCH_SIDE, self.chain.generator, self._odds[0] if self._odds else None)
 
     def _move(self) -> None:
         self._target.advance(self.chain, self._sampler)

@@ -33,10 +33,21 @@ def copies(image: Tensor, count: int, zooms: tuple[float, float], generator: tor
     return grid_sample(views, torch.stack([x, y], -1), "bicubic", "reflection", align_corners=False)
 
 
-def patches(pool: Tensor, count: int, side: int, generator: torch.Generator) -> Tensor:
-    """Random squares, as (count, channel, row, column), from images whose channels are last."""
+def patch_odds(errors: Tensor, side: int) -> Tensor:
+    """For `patches`: the running total, over all squares in order, of the (image, row, column) `errors` in each."""
+    side = min(side, *errors.shape[1:])
+    sums = pad((errors.abs().nan_to_num(0, 0).double() + 1e-6).cumsum(1).cumsum(2), (1, 0, 1, 0))
+    bands = sums[:, side:] - sums[:, :-side]
+    return (bands[..., side:] - bands[..., :-side]).flatten().cumsum(0)
+
+
+def patches(pool: Tensor, count: int, side: int, generator: torch.Generator, odds: Tensor | None = None) -> Tensor:
+    """Random squares, as (count, channel, row, column), from images whose channels are last. By default, all alike."""
     side = min(side, *pool.shape[1:3])
     windows = pool.unfold(1, side, 1).unfold(2, side, 1).movedim(3, -1)
+    if odds is not None:
+        draws = odds[-1] * torch.rand(count, generator=generator, device=pool.device, dtype=odds.dtype)
+        return windows[torch.unravel_index(torch.searchsorted(odds, draws), windows.shape[:3])].movedim(-1, 1)
     draws = torch.randint(2**30, (3, count), generator=generator, device=pool.device)
     return windows[tuple(draw % n for draw, n in zip(draws, windows.shape, strict=False))].movedim(-1, 1)
 

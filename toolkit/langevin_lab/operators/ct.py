@@ -175,6 +175,11 @@ class Tomography(LinearOperator):
         return max(wedge, min((side / self.views / 3.7) ** 0.6, side / 200, 3))
 
     @property
+    def spans_detector(self) -> bool:
+        """Whether the image is about as wide as the detector, as a scan's is, and not just inside its view."""
+        return max(self.shape) > 0.9 * self.bins * self.geometry.pitch
+
+    @property
     def matrix_free(self) -> bool:
         limit = MATRIX_FAN if self.geometry.fan else MATRIX_PARALLEL
         return self.geometry.work > (limit / 3 if self.views > MANY_VIEWS else limit)

@@ -169,8 +169,10 @@ class Scan:
         return kept.reshape(len(kept), -1, self.binning).mean(2)[:, :: -1 if self.reversed else 1]
 
     def _build(self, center: float, observed: np.ndarray) -> Tomography:
-        """Slices with the same axis and gaps share one operator, and so its matrices."""
+        """Slices with the same axis share their matrices."""
         key, bins = (center, observed.tobytes()), observed.shape[1]
+        if self._operator is not None and self._operator[0] != key and self._operator[0][0] == center:
+            self._operator = key, self._operator[1].observing(observed)
         if self._operator is None or self._operator[0] != key:
             center = min((center + 0.5) / self.binning - 0.5, bins - 1)
             usual = self.size == self.source.slices.bins
