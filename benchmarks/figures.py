@@ -17,6 +17,11 @@ def run(results: ll.SweepResults, column: str, image: int = 0, **where: Any) -> 
     return results.result(cells(results, column, **where)[image])
 
 
+def nearest(results: ll.SweepResults, snr: int) -> float:
+    """The small sweeps have fewer noise levels. Ties go to the higher."""
+    return min(results.axes["snr"], key=lambda level: (abs(level - snr), -level))
+
+
 def grid(rows: int, columns: int, height: float, width: float) -> tuple[Figure, Any]:
     figure = Figure((columns * width, rows * height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
@@ -40,7 +45,8 @@ def diagnostics(results: ll.SweepResults) -> Figure:
 
 def progress(found: Found) -> Figure:
     figure, axes = grid(2, 2, 2.6, 4.5)
-    for (part, snr), (loss, psnr) in zip((("ct", 50), ("natural", 10)), axes, strict=True):
+    for (part, wanted), (loss, psnr) in zip((("ct", 50), ("natural", 10)), axes, strict=True):
+        snr = nearest(found[part], wanted)
         for name in (*SAMPLERS, "dip"):
             traces = run(found[part], name, snr=snr).dataset
             loss.semilogy(traces.iteration, traces.loss, linewidth=0.8)
@@ -79,10 +85,11 @@ def spreads(runs: dict[str, ll.Result]) -> Figure:
 
 def draw_all(found: Found, folder: Path) -> None:
     def three(part: str, snrs: Iterable[int]) -> Figure:
-        return spreads({f"{name}, {snr}": run(found[part], name, snr=snr) for snr in snrs for name in SAMPLERS[1:]})
+        levels = [nearest(found[part], snr) for snr in snrs]
+        return spreads({f"{name}, {snr}": run(found[part], name, snr=snr) for snr in levels for name in SAMPLERS[1:]})
 
     def two_images(part: str, *snrs: int) -> list[tuple[ll.SweepResults, dict[str, Any]]]:
-        return [(found[part], {"snr": snr, "image": image}) for snr in snrs for image in (0, 1)]
+        return [(found[part], {"snr": nearest(found[part], snr), "image": image}) for snr in snrs for image in (0, 1)]
 
     ct, phase = (published.METHODS[title][0] for title in ("Table 5.3", "Table 5.5"))
     poster = {operator: run(found["poster"], "ridge-mmse", operator=operator) for operator in published.POSTER[1]}

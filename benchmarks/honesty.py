@@ -1,6 +1,6 @@
 """What PSNR does not show: faint details, odd images, each part's worth, and where the intervals hold or fail.
 
-python benchmarks/honesty.py [details] [oddities] [ablation] [failures] [samplers] [friction] [peer]
+python benchmarks/honesty.py [details] [oddities] [ablation] [failures] [samplers] [paper] [friction] [peer]
 """
 
 import sys
@@ -135,20 +135,18 @@ def failures() -> None:
 
 
 def samplers() -> None:
-    """`paper` on CT takes its full 20,000 iterations."""
-    scan, photo = problem(slices()[-1], "ct", snr=50), images("phase/natural")[1]
-    coverage_table(
-        {
-            "small, CT 128², SNR 50": partial(ll.reconstruct, scan, preset="small"),
-            "small, phase 128², SNR 10": partial(
-                ll.reconstruct, problem(photo, "phase", size=128, snr=10), preset="small"
-            ),
-            "paper, CT 128², SNR 50": partial(ll.reconstruct, scan, preset="paper"),
-            "paper, phase 48², SNR 15": partial(
-                ll.reconstruct, problem(photo, "phase", size=48, snr=15), preset="paper"
-            ),
-        }
-    )
+    photos = images("phase/natural")[1:3]
+    cases = {
+        ("small", f"CT 64², {file.stem}"): problem(file, "ct", size=64, views=25, snr=40) for file in slices()[::8]
+    }
+    cases |= {("small", f"phase 64², {file.stem}"): problem(file, "phase", size=64, snr=10) for file in photos}
+    cases["paper", f"phase 40², {photos[0].stem}"] = problem(photos[0], "phase", size=40, snr=15)
+    coverage_table({", ".join(key): partial(ll.reconstruct, case, preset=key[0]) for key, case in cases.items()})
+
+
+def paper() -> None:
+    """All 20,000 iterations, which take an hour or more."""
+    coverage_table({"paper, CT 128²": partial(ll.reconstruct, problem(slices()[-1], "ct", snr=50), preset="paper")})
 
 
 def friction() -> None:
@@ -192,6 +190,6 @@ def peer() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (details, oddities, ablation, failures, samplers, friction, peer)}
+    parts = {part.__name__: part for part in (details, oddities, ablation, failures, samplers, paper, friction, peer)}
     for name in sys.argv[1:] or parts:
         parts[name]()
