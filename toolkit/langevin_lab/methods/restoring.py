@@ -74,7 +74,7 @@ class PrDeep(Restoring):
 
     teacher, solving_steps = Denoiser, 100
     LEVELS = (50 / 255, 40 / 255, 20 / 255, 10 / 255)
-    trust = 2.0  # v over the square of the level
+    trust = 2.5  # v over the square of the level
 
     def solve(self, progress: float) -> None:
         level = self.LEVELS[min(int(progress * len(self.LEVELS)), len(self.LEVELS) - 1)]
