@@ -7,7 +7,6 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -152,9 +151,6 @@ def sparse(options: argparse.Namespace) -> None:
         inside = np.hypot(*np.indices(reference.shape) - len(reference) // 2) < 0.45 * len(reference)
         for every in options.every:
             case = scan(name, size=options.size, every=every)
-            if options.louder != 1:
-                data = surveyed(case)
-                case = replace(case, sigma=options.louder * data.sigma * data.unit)
             results = [ll.reconstruct(case, method) for method in ("fbp", "tv", "adam-ld")]
             left_out = np.ones(y.shape, bool) if full.operator.observed is None else full.operator.observed.numpy() > 0
             left_out[::every] = False
@@ -216,8 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("--images", type=Path, help="a folder for pictures of the results")
     parser.add_argument("--size", type=int, help="a smaller grid for the real scans")
     parser.add_argument("--scans", nargs="+", choices=list(SCANS), default=list(SCANS))
-    parser.add_argument("--every", nargs="+", type=int, default=[8, 16])
-    parser.add_argument("--louder", type=float, default=1, help="sparse: a factor on the estimated noise")
+    parser.add_argument("--every", nargs="+", type=int, default=[12])
     parser.add_argument("--count", type=int, default=9, help="images in each simulated row")
     arguments = parser.parse_args()
     for chosen in arguments.rows or ROWS:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -9,6 +10,7 @@ from scipy.io import loadmat
 from skimage.transform import radon
 
 import langevin_lab as ll
+from langevin_lab.methods.rehearsal import patch_odds, patches
 from langevin_lab.scans.axis import find_axis
 
 IMAGE = ll.load_image("head", 64)
@@ -88,6 +90,17 @@ def test_shuffled_angles_in_radians_and_every_kth_view(read):
     np.testing.assert_allclose(read(arrays, angle_unit="radians", every=7).operator.angles, HALF[order][::7])
 
 
+def test_the_default_method_resumes_a_scan_to_the_same_bits(read, tmp_path):
+    problem = read(raw_scan()[0], size=30, every=3)
+    run = ll.iterate(problem, iterations=40, out=tmp_path / "run.nc")
+    for update in run:
+        if update.iteration == 25:
+            run.stop()
+    resumed = ll.resume(tmp_path / "run.nc").finish()
+    np.testing.assert_array_equal(resumed.estimate, ll.reconstruct(problem, iterations=40).estimate)
+    assert (resumed.noise_model, resumed.data) == ("uneven gaussian", "transmission")
+
+
 def test_size_keeps_the_field_of_view_and_the_units(read):
     problem = read({"sinogram": project(HALF, 3)}, size=30, sigma=0.3)
     result, pitch = ll.reconstruct(problem, "tv", sigma=0.3), BINS / 30
@@ -115,6 +128,21 @@ def test_dead_stuck_and_struck_pixels_are_left_out(read):
     expected[:, [30, 52]] = expected[[3, 9, 20], [40, 41, 45]] = 0
     np.testing.assert_array_equal(problem.operator.observed, expected)
     assert error(problem, scale) < 1.2 * sound
+
+
+def test_slices_with_different_dead_pixels_train_together(tmp_path):
+    stack = np.stack([noisy(project(HALF[::3], image=IMAGE[::3, ::3]))] * 2)
+    stack[1, :, 12] = np.nan
+    np.save(tmp_path / "stack.npy", stack)
+    assert next(iter(ll.iterate_training(tmp_path / "stack.npy", operator="ct", sigma=0.05))).iteration == 1
+
+
+def test_practice_patches_come_from_where_the_errors_are():
+    errors = torch.zeros(2, 20, 30)
+    errors[1, 15, 4] = -1
+    drawn = patches(errors[..., None], 40, 6, torch.Generator().manual_seed(0), patch_odds(errors, 6))
+    assert (drawn.sum((1, 2, 3)) == -1).all()
+    assert len(drawn.unique(dim=0)) > 10
 
 
 def test_stripes_are_levelled(read):

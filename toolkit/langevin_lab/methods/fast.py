@@ -27,6 +27,7 @@ ROUNDS = 4
 WIDTH = 16
 PATCHES, PATCH_SIDE = 8, 32
 COPY_PIXELS = 2**18  # in each round's copies together
+FINE_SCAN = 256  # pixels; a scan this wide has edges that its detector has blurred, and sharper copies would overshoot
 PRIOR_STD = 0.5  # of a weight, which sets the automatic weight decay
 
 
@@ -72,6 +73,8 @@ class Fast(Sampling):
         self.offset = torch.zeros_like(self.sample)
         self.evidence: dict[str, Tensor] = {}
         self._whole_field = isinstance(data.operator, Tomography) and data.operator.spans_detector
+        if self._whole_field and max(data.operator.shape) >= FINE_SCAN:
+            self.zooms, self.sharpening = (0.87, 1.05), 0.0
         self._odds: tuple[Tensor, Tensor] | None = None  # and the pool that they are for
 
     @property
