@@ -13,22 +13,30 @@ from bokeh import models
 from bokeh.models.annotations.labels import Label
 from bokeh.models.widgets.markups import Div
 
+from langevin_lab.ui.address import served
+
 MUTED = "#8a8a8a"  # legible on light and dark
-FRAME = 188  # an image's side, in screen pixels
 BUCKETS = 300  # a long line is sent as the lowest and highest point of each
 _BOX_STYLE = f"""
 :host {{ font: inherit; }}
 .bk-clearfix > div {{ position: absolute; inset: 0; display: flex; flex-direction: column; }}
-b {{ font-size: 13.6px; font-weight: normal; line-height: 22px; white-space: nowrap; }}
+b {{ font-weight: normal; line-height: 22px; white-space: nowrap; }}
 p {{ flex: 1; margin: 0; display: grid; place-items: center; text-align: center; white-space: pre-line;
-     font-size: 12px; color: {MUTED}; background: {MUTED}14; }}
+     font-size: .88em; color: {MUTED}; background: {MUTED}14; }}
 """
+
+
+def frame() -> int:
+    """An image's side, in screen pixels. A notebook's column is narrower than a page."""
+    return 188 if served() else 126
 
 
 def canvas(title: str, **options: Any) -> Any:
     plot: Any = models.Plot(title=title, min_border=4, background_fill_color=MUTED, **options)
     plot.toolbar.update(logo=None, autohide=True, active_scroll=None)  # the wheel scrolls the page
     plot.title.text_font_style = "normal"
+    if not served():
+        plot.title.text_font_size = "11px"
     return plot
 
 
@@ -54,8 +62,8 @@ class Slot:
 
     def __init__(self, plot: Any, inset: str) -> None:
         """`inset` is the CSS margin between the slot's edge and the plot's frame."""
-        self._plot, self._inset = plot, inset
-        fixed = {"width": FRAME + 88, "height": FRAME + 30}
+        self._plot, self._style = plot, f"margin: {inset}; font-size: {13.6 if served() else 11}px"
+        fixed = {"width": frame() + 88, "height": frame() + 30}
         size: dict[str, Any] = {"height": plot.height, "sizing_mode": plot.sizing_mode} if plot.sizing_mode else fixed
         self._box = Div(margin=0, stylesheets=[_BOX_STYLE], **size)
         self.view = models.Row(children=[self._box], sizing_mode=plot.sizing_mode)
@@ -81,7 +89,7 @@ class Slot:
     def say(self, words: str) -> None:
         if self._label is None:
             title = escape(self._plot.title.text)
-            self._box.text = f'<div style="margin:{self._inset}"><b>{title}</b><p>{escape(words)}</p></div>'
+            self._box.text = f'<div style="{self._style}"><b>{title}</b><p>{escape(words)}</p></div>'
         elif words != self._words:
             self._label.text = self._words = words
             self._plot.background_fill_alpha = 0.08 if words else 0

@@ -49,7 +49,7 @@ class LiveApp(Viewer):
 
 
 def button(label: str, action: Callable[[], None], *, main: bool = False) -> ui.Button:
-    variant, width = "contained" if main else "outlined", 126 if " " in label else 76
+    variant, width = "contained" if main else "outlined", 138 if " " in label else 76
     return ui.Button(label=label, variant=variant, width=width, margin=(4, 4), on_click=lambda _: action())
 
 

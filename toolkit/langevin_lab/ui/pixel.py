@@ -6,7 +6,7 @@ import numpy as np
 from bokeh import models
 
 from langevin_lab.diagnostics.intervals import Region
-from langevin_lab.ui.figures import FRAME, MUTED, Slot, add_axis, canvas, draw, hold_ranges
+from langevin_lab.ui.figures import MUTED, Slot, add_axis, canvas, draw, frame, hold_ranges
 from langevin_lab.ui.snapshot import Snapshot
 from langevin_lab.ui.wording import alike, number
 
@@ -22,7 +22,7 @@ HISTOGRAM_WIDTH = 0.4  # as a share of the trace's
 
 class PixelPlot:
     def __init__(self) -> None:
-        self.plot = canvas("Pixel", frame_width=FRAME + 10, frame_height=FRAME)
+        self.plot = canvas("Pixel", frame_width=frame() + 10, frame_height=frame())
         self.plot.update(toolbar_location=None, min_border_left=46)
         self.lines = models.ColumnDataSource({"x": [], "y": [], "colour": [], "dash": []})
         self.bars = models.ColumnDataSource({"left": [], "right": [], "bottom": [], "top": []})

@@ -9,7 +9,7 @@ from bokeh import layouts, models
 from bokeh.models.annotations.legends import ColorBar
 from bokeh.palettes import Greys256
 
-from langevin_lab.ui.figures import FRAME, Slot, canvas, draw, grey
+from langevin_lab.ui.figures import Slot, canvas, draw, frame, grey
 
 _PLACE: dict[str, Any] = {"image": "image", "x": -0.5, "y": -0.5, "dw": "dw", "dh": "dh"}
 _NOTHING = np.empty((0, 0))
@@ -20,7 +20,8 @@ class Tile:
 
     def __init__(self, ranges: tuple[models.Range1d, models.Range1d] | None = None) -> None:
         self.ranges = ranges or (models.Range1d(), models.Range1d(start=1, end=0))
-        self.plot = canvas(" ", frame_width=FRAME, frame_height=FRAME, x_range=self.ranges[0], y_range=self.ranges[1])
+        side = frame()
+        self.plot = canvas(" ", frame_width=side, frame_height=side, x_range=self.ranges[0], y_range=self.ranges[1])
         self.plot.min_border_right = 84  # room for any colour bar, so that a new range moves nothing
         self.source = models.ColumnDataSource(_image_data(_NOTHING, np.float32))
         self._slot = Slot(self.plot, "4px 84px 4px 4px")
