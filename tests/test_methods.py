@@ -160,3 +160,11 @@ def test_tv_converges_on_a_limited_arc(head):
     for _ in range(1500):
         solver.step(data, torch.tensor(result.tv_weight))
     assert result.final_psnr > ll.diagnostics.psnr(solver.image[0, 0], problem.truth) - 0.3
+
+
+@pytest.mark.parametrize("kind", ["half the rows", "random projections"])
+def test_the_default_fills_what_a_users_operator_misses(kind):
+    matrix = torch.randn(320, 32 * 32, generator=torch.Generator().manual_seed(0))
+    function = {"half the rows": lambda x: x[::2], "random projections": lambda x: matrix @ x.flatten()}[kind]
+    problem = ll.simulate(ll.load_image("camera", 32), ll.operators.from_function(function, 32), snr=30)
+    assert ll.reconstruct(problem, iterations=60).final_psnr > ll.reconstruct(problem, "tv").final_psnr - 0.2

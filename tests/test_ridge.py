@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import langevin_lab as ll
+from langevin_lab.methods import sapg
 from langevin_lab.methods.sapg import MAP_STRENGTH, SAPG
 from langevin_lab.priors.ridge import Ridge
 
@@ -91,7 +92,8 @@ def test_training_ignores_truths_and_the_prior_saves_whole(tmp_path):
     assert direct.final_psnr > ll.diagnostics.psnr(held_out.measurement, held_out.truth) + 0.5
 
 
-def test_tuning_for_blur_is_not_applied_to_sharper_data():
+def test_tuning_for_blur_is_not_applied_to_sharper_data(monkeypatch):
+    monkeypatch.setattr(sapg, "TUNING_PIXELS", (1, 1))
     image = ll.load_image("camera", 32)
     blurred, sharp = (ll.simulate(image, op, sigma=0.05) for op in (ll.operators.Blur(32), ll.operators.Denoise(32)))
     prior = ll.train([blurred], iterations=20)

@@ -13,6 +13,7 @@ from langevin_lab.samplers import LeimkuhlerMatthews
 
 ITERATIONS, SUPERVISED_ITERATIONS = 900, 250
 DREAMS, DREAM_SIDE = 2, 64  # the images of the prior chain
+TUNING_PIXELS = 100_000, 300_000  # on fewer, tuning would fit the noise; from the second on, it has its full rate
 MAP_STRENGTH = 0.55  # a posterior's mode is smoother than its samples, so MAP wants a weaker prior
 
 
@@ -61,6 +62,7 @@ class TunedSAPG(SAPG):
     def __init__(self, data: Data, frames: Tensor, prior: Ridge, iterations: int, seed: int) -> None:
         super().__init__(data, frames, prior, iterations, seed)
         self.tuner = Recorrupted(data, frames, super().for_map(), iterations, seed)
+        self.tuner.rate *= min(_pixels(data, frames) / TUNING_PIXELS[1], 1)
 
     def advance(self) -> None:
         if self.progress <= self.SHARE:
@@ -82,5 +84,11 @@ def ridge_trainer(data: Data, frames: Tensor, iterations: int | None, seed: int,
     prior = Ridge.initial(len(data.y), data.unit, data.device)
     if truths is not None:
         return Supervised(data, frames, prior, iterations or SUPERVISED_ITERATIONS, seed, truths)
-    kind = TunedSAPG if isinstance(data.operator, LinearOperator) else SAPG
+    kind = (
+        TunedSAPG if isinstance(data.operator, LinearOperator) and _pixels(data, frames) >= TUNING_PIXELS[0] else SAPG
+    )
     return kind(data, frames, prior, iterations or ITERATIONS, seed)
+
+
+def _pixels(data: Data, frames: Tensor) -> int:
+    return len(frames) * data.operator.shape[0] * data.operator.shape[1]

@@ -146,7 +146,19 @@ class LinearOperator(Operator):
         return self, y
 
     def invert(self, y: Tensor) -> Tensor:
-        return self.transpose(self.precondition(y, 0.0)) / self.preconditioned_norm**2
+        """Least squares by conjugate gradients, smooth directions first, so that what is not measured is filled in."""
+        down, right = torch.fft.fftfreq(self.shape[0])[:, None], torch.fft.rfftfreq(self.shape[1])
+        power = (down**2 + right**2 + 32**-2).reciprocal().to(y.device)  # about a photograph's spectrum
+        residual = self.transpose(y) / self.norm**2
+        x, direction, before = torch.zeros_like(residual), torch.zeros_like(residual), residual.new_ones(())
+        for _ in range(24):
+            smooth = torch.fft.irfft2(torch.fft.rfft2(residual) * power, self.shape)
+            now = (residual * smooth).sum((-2, -1), keepdim=True)
+            direction, before = smooth + now / before * direction, now.clamp(min=1e-30)
+            pushed = self.transpose(self.forward(direction)) / self.norm**2 + 1e-6 * direction  # tames rounding
+            step = now / (direction * pushed).sum((-2, -1), keepdim=True).clamp(min=1e-30)
+            x, residual = x + step * direction, residual - step * pushed
+        return x + residual
 
     @cached_property
     def patience(self) -> float:

@@ -30,3 +30,7 @@ class MRI(Masked):
     def transpose(self, y: Tensor) -> Tensor:
         image = torch.fft.ifft2(torch.fft.ifftshift(y * self.observed, (-2, -1)), norm="ortho")
         return torch.fft.fftshift(image.real, (-2, -1))
+
+    def invert(self, y: Tensor) -> Tensor:
+        """Zero filling."""
+        return self.transpose(y)

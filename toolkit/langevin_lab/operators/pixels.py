@@ -27,6 +27,9 @@ class Denoise(LinearOperator):
     def transpose(self, y: Tensor) -> Tensor:
         return self.forward(y)
 
+    def invert(self, y: Tensor) -> Tensor:
+        return self.forward(y)
+
     def tile(self, shape: tuple[int, int]) -> "Denoise":
         return Denoise(shape)
 
