@@ -295,6 +295,14 @@ def test_bad_files_name_the_cause(tmp_path, name):
         list(ll.Measurements(tmp_path / name, {"operator": "ct"}))
 
 
+@pytest.mark.parametrize("setting", ["psf", "method"])
+def test_an_operator_file_cannot_name_other_files(tmp_path, setting):
+    np.save(tmp_path / "a.npy", IMAGE)
+    np.savez(tmp_path / "operator.npz", shape=IMAGE.shape, settings=f'{{"operator": "blur", "{setting}": "a.py:A"}}')
+    with pytest.raises(ll.InputError, match=f"sets {setting}"):
+        ll.Measurements(tmp_path / "a.npy", {})
+
+
 def test_one_bad_file_in_a_folder_fails_alone(tmp_path):
     folder(tmp_path, STACK)
     for name in ("slice_8.tif", "slice_10.tif"):

@@ -174,6 +174,11 @@ def _from_bundle(path: Path, given: Mapping[str, Any]) -> tuple[Settings, Operat
         check_size(path.name, [sum(math.prod(stored.shape) for stored in contents.values())])
         arrays = {name: stored.read() for name, stored in contents.items()}
         recorded, shape = json.loads(str(arrays.pop("settings"))), tuple(arrays.pop("shape").tolist())
+        # A file from elsewhere must not name other files to read, or a sampler's code to run.
+        if foreign := sorted(recorded.keys() - (set(GROUPS["Operator"]) - set(FILE_SETTINGS))):
+            raise InputError(
+                f"{path.name} sets {foreign[0][:30]}, which an operator file may not; write it with simulate"
+            )
         asked, settings = Settings.of(**given), Settings.of(**{**given, **recorded})
         for name in recorded.keys() & given.keys():
             if getattr(asked, name) != recorded[name]:
