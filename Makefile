@@ -9,7 +9,7 @@ run: .venv/.app
 	$(BIN)/panel serve apps/sampler_explorer.py --address localhost --show
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.test
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from langevin_lab.diagnostics.intervals import ErrorModel
 from langevin_lab.diagnostics.streaming import Moments
 from langevin_lab.hardware import Graphed, is_ours, uses_bfloat16
 from langevin_lab.methods import error_bars
-from langevin_lab.methods.primal_dual import linear
+from langevin_lab.methods.primal_dual import PrimalDual, linear
 from langevin_lab.methods.rehearsal import CLUES, Solve, copies, detail, patch_odds, patches, turn
 from langevin_lab.methods.sampling import Sampling
 from langevin_lab.methods.tv import WeightSearch, back_project
@@ -162,6 +162,9 @@ class Fast(Sampling):
         pool = torch.cat([missing / self.error, (self.clues / self.units).flatten(1, 2)], 1)
         self.pool = pool.movedim(1, -1).contiguous()
         self.round += 1
+        # Spent solvers would only swell each checkpoint.
+        self.practice = Solve(self._local)
+        self.plain.solver, self.oriented.solver = (PrimalDual(*torch.zeros(2, 0)) for _ in range(2))
 
     def _patches(self) -> Tensor:
         """Much of a scanner's field of view is air, which teaches nothing, so there patches go where the errors are."""
