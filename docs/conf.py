@@ -22,7 +22,7 @@ autodoc_default_options = {"members": True}
 add_module_names = False
 
 html_theme, html_title = "furo", project
-html_extra_path = ["site"]
+html_extra_path, html_css_files = ["site"], ["site.css"]
 html_copy_source = html_show_copyright = False
 
 

@@ -36,4 +36,5 @@ def notebooks(out: Annotated[Path, Parameter(help="The folder to copy into.")] =
     if kept:
         print(f"Kept your {', '.join(kept)}. For a fresh copy, rename yours or give another folder.")
     print(f"Open them with: jupyter lab {shlex.quote(str(out))}")
+    print("If that command is missing, first run: pip install jupyterlab")
     return 0
