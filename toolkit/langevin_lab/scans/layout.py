@@ -39,7 +39,9 @@ def arrange(stored: Stored, count: int | None, *, raw: bool) -> Order | None:
     if stored.ndim == 2:
         orders = [("view", "bin"), ("bin", "view")]
     else:
-        orders = [("slice", "view", "bin"), ("view", "slice", "bin")][:: -1 if raw else 1]
+        orders = [("slice", "view", "bin"), ("view", "slice", "bin")]
+        if raw:
+            orders.reverse()
         orders += [
             ("slice", "bin", "view"),
             ("view", "bin", "slice"),

@@ -20,8 +20,12 @@ THEME = {
 
 class App(Protocol):
     title: str
-    sidebar: Viewable
-    main: Viewable
+
+    @property
+    def sidebar(self) -> Viewable: ...
+
+    @property
+    def main(self) -> Viewable: ...
 
 
 def page(build: Callable[[], App]) -> Viewable:

@@ -164,7 +164,8 @@ def _image(title: str, image: ArrayLike, window: tuple[float, float] | None, pal
 
 def _arrange(rows: Sequence[Sequence[Part]]) -> tuple[list[tuple[Part, tuple[float, ...]]], float, float]:
     """Each part's box, and the sheet's size, in inches. Matplotlib's own layout is too slow for a live figure."""
-    boxes, width, y = [], 0.0, 0.0
+    boxes: list[tuple[Part, tuple[float, ...]]] = []
+    width = y = 0.0
     for parts in rows:
         spare = WIDTH - sum(part.margins[0] + part.margins[1] for part in parts)
         shrink, x, height = min(1, spare / sum(part.width for part in parts)), 0.0, 0.0

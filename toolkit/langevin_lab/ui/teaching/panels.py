@@ -45,7 +45,9 @@ def sliders(draw: Callable[..., Figure], **choices: Sequence[Any]) -> Live:
         )
         for name, values in choices.items()
     }
-    picture = pn.pane.PNG(pn.bind(lambda **chosen: draw(**chosen)._repr_png_(), **widgets))
+    picture = pn.pane.PNG(
+        pn.bind(lambda *chosen: draw(**dict(zip(widgets, chosen, strict=True)))._repr_png_(), *widgets.values())
+    )
     return Live(ui.Column(ui.Row(*widgets.values()), picture), {"image/png": picture.object})
 
 

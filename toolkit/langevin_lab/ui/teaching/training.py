@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
+from langevin_lab.errors import InputError
 from langevin_lab.io.images import load_image
-from langevin_lab.io.tensors import Prior
+from langevin_lab.io.tensors import AnyPrior, Prior
 from langevin_lab.training import Training
 from langevin_lab.ui.figures import mosaic, smoothed
 from langevin_lab.ui.lesson import RESPONSES
@@ -32,10 +33,17 @@ def learned(prior: Prior) -> Figure:
 def watch_training(training: Training) -> Prior:
     """Step a training of `ll.iterate_training` to its end under a live figure, and give the prior."""
 
+    def ridge(prior: AnyPrior) -> Prior:
+        if not isinstance(prior, Prior):
+            raise InputError("watch_training shows a ridge regulariser; for another model, call finish()")
+        return prior
+
     def draw() -> Figure:
         done = training.iteration
         lines = {name: smoothed(training.history[name][:done].cpu().numpy()) for name in ("fit", "balance")}
-        return learned(training.prior()) + plot("Progress, with no truth", lines, marks={"ideal": 1}, limits=(0, 2))
+        return learned(ridge(training.prior())) + plot(
+            "Progress, with no truth", lines, marks={"ideal": 1}, limits=(0, 2)
+        )
 
     follow([training], draw)
-    return training.finish()
+    return ridge(training.finish())
