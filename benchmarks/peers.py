@@ -40,8 +40,9 @@ def plain_network(device: torch.device) -> nn.Module:
 
     network = initialise(Plain(), torch.Generator().manual_seed(0))
     for layer in network.modules():
-        if isinstance(layer, Conv) and layer.kernel_size == (3, 3):
-            layer.padding_mode = "reflect"
+        if isinstance(layer, Conv):
+            layer.__class__ = Conv  # which adds its bias
+            layer.padding_mode = "reflect" if layer.kernel_size == (3, 3) else "zeros"
     return network.to(device)
 
 

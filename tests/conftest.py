@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import langevin_lab as ll
 
+os.environ["LANGEVIN_LAB_DEVICE"] = "cpu"  # only there do runs repeat bit for bit; the CUDA tests name their device
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

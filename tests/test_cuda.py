@@ -19,19 +19,45 @@ def disc():
     return 0.1 + 0.5 * (np.hypot(rows, columns) < 0.7) + 0.3 * (np.hypot(rows - 0.2, columns) < 0.2)
 
 
-@pytest.mark.parametrize("method", SAMPLERS)
-def test_the_graph_follows_the_eager_steps(disc, method):
-    graphed, eager = (small(disc, method, iterations=8, burn_in=5, precision="float32") for _ in range(2))
+@pytest.mark.parametrize("method", [*SAMPLERS, "dip", "sbnn"])
+def test_a_replayed_step_is_the_eager_step(disc, method):
+    """Rounding differs from call to call, and a chain soon magnifies that, so the two start from one state."""
+    graphed, eager = (small(disc, method, iterations=12, precision="float32") for _ in range(2))
+    for _ in range(7):
+        next(graphed)
+    eager.restore(graphed.state(), graphed.device)
     eager.method._advance.capture = False
-    for run in (graphed, eager):
-        run.exhaust()
+    before = graphed.method.chain.position.clone()
+    assert next(graphed).loss == pytest.approx(next(eager).loss, rel=0.01)
     assert graphed.method._advance.graph is not None
-    assert graphed.method.moments.count == 3
-    torch.testing.assert_close(graphed.history["loss"], eager.history["loss"], rtol=0.05, atol=0)
+    ours, theirs = graphed.method.chain, eager.method.chain
+    assert ours.generator.get_state().equal(theirs.generator.get_state())
+    assert (ours.position - theirs.position).abs().median() < 0.02 * (ours.position - before).abs().median()
+
+
+def test_the_graph_starts_averaging_after_burn_in(disc):
+    run = small(disc, iterations=12, burn_in=7)
+    run.exhaust()
+    assert run.method.moments.count == 5
+    torch.testing.assert_close(run.method.estimate, run.method.samples[0].mean(0), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["fast", "small"])
+def test_a_checkpoint_resumes(disc, preset, tmp_path):
+    problem = ll.simulate(disc, ll.operators.ParallelBeam(48, views=20), snr=40)
+    run = ll.iterate(problem, preset=preset, iterations=400, device="cuda", out=tmp_path / "run.nc")
+    for update in run:
+        if update.iteration == 250:
+            run.stop()
+    resumed = ll.resume(tmp_path / "run.nc")
+    assert (resumed.iteration, resumed.device.type) == (250, "cuda")
+    whole = ll.reconstruct(problem, preset=preset, iterations=400, device="cuda")
+    assert resumed.finish().final_psnr == pytest.approx(whole.final_psnr, abs=0.5 if preset == "fast" else 2.5)
 
 
 def test_fast_gives_the_same_answer_from_its_graph(disc):
-    graphed, eager = (ll.iterate(ll.simulate(disc, ll.operators.Denoise(48)), iterations=400) for _ in range(2))
+    problem = ll.simulate(disc, ll.operators.Denoise(48))
+    graphed, eager = (ll.iterate(problem, iterations=400, device="cuda") for _ in range(2))
     eager.method._advance.capture = False
     scores = [run.finish().final_psnr for run in (graphed, eager)]
     assert graphed.method._advance.graph is not None

@@ -1,5 +1,6 @@
 """What the machine offers: the device, bfloat16, and CUDA graphs."""
 
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from langevin_lab.errors import InputError
 
 def pick_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = os.environ.get("LANGEVIN_LAB_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", name):
         raise InputError(f"device is {name!r}; give auto, cpu, cuda or cuda:N")
     device = torch.device(name)

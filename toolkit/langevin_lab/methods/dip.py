@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import nn
 
+from langevin_lab.hardware import Graphed
 from langevin_lab.methods.base import Method
 from langevin_lab.methods.image_network import design_for
 from langevin_lab.problem import Data
@@ -26,6 +27,7 @@ class DeepImagePrior(Method):
         self._target = design.target(data, settings, decay, 0.0, 0, network)
         self._adam = AdamLD(settings.step_size or 1e-2, friction=0.1, beta=0.999)
         self.chain = Chain(self._target.network.weights.clone(), stream(settings.seed, "chain", device=data.device))
+        self._advance = Graphed(self._move, self.chain.generator, capture=network is None and data.operator.capturable)
         self.at_floor = False
 
     @property
@@ -33,10 +35,13 @@ class DeepImagePrior(Method):
         return self.at_floor or super().done
 
     def advance(self) -> None:
-        output, self.loss = self._target.advance(self.chain, self._adam)
-        if self.loss.isfinite():
-            self.sample = output.reshape(self._data.shape)
+        self._advance()
         self.at_floor = bool(self.loss < 0.9 * self._data.sigma**2)
+
+    def _move(self) -> None:
+        output, misfit = self._target.advance(self.chain, self._adam)
+        self.loss.copy_(misfit)
+        self.sample.copy_(output.reshape(self._data.shape).where(misfit.isfinite(), self.sample))
 
     def facts(self) -> dict[str, Any]:
         return {"weight_decay": self._target.weight_decay}

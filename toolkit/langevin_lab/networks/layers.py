@@ -17,6 +17,13 @@ class Conv(nn.Conv2d):
         pass
 
 
+class ConvBeforeNorm(Conv):
+    """Batch norm removes the bias. It stays among the weights, as published, but costs no time and no precision."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._conv_forward(x, self.weight, None)
+
+
 def initialise[M: nn.Module](module: M, generator: torch.Generator) -> M:
     """Draw PyTorch's default weights, U(±1/√fan-in), from `generator`."""
     for layer in module.modules():
@@ -28,7 +35,8 @@ def initialise[M: nn.Module](module: M, generator: torch.Generator) -> M:
 
 
 def block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(Conv(inputs, outputs, kernel, stride), norm(outputs), nn.LeakyReLU(0.2, inplace=True))
+    convolution = ConvBeforeNorm(inputs, outputs, kernel, stride)
+    return nn.Sequential(convolution, norm(outputs), nn.LeakyReLU(0.2, inplace=True))
 
 
 def norm(channels: int) -> nn.BatchNorm2d:
