@@ -7,6 +7,8 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from scipy import io, ndimage
 from skimage.transform import radon
 
 import langevin_lab as ll
-from common import DEVICE, images, oracle_tv, problem, slices, table
+from common import DEVICE, images, oracle_tv, problem, saved, slices, table
 from langevin_lab.methods.survey import survey
 from langevin_lab.problem import Data
 
@@ -59,6 +61,10 @@ def psnr(image: np.ndarray, reference: np.ndarray, peak: float = 1.0) -> float:
 def square(image: np.ndarray, side: int = 128) -> np.ndarray:
     start = len(image) // 2 - side // 2
     return image[start : start + side, start : start + side]
+
+
+def coverage(result: ll.Result, truth: np.ndarray, inside: np.ndarray) -> float:
+    return 100 * float(((square(result.lower) <= truth) & (truth <= square(result.upper)))[inside].mean())
 
 
 def shrunk(image: np.ndarray, size: int) -> np.ndarray:
@@ -141,53 +147,57 @@ def clean(options: argparse.Namespace) -> None:
 
 
 def sparse(options: argparse.Namespace) -> None:
-    rows = []
-    for name in options.scans:
-        full = scan(name, size=options.size)
+    def measure(name: str, every: int) -> dict[str, Any]:
+        full, case = scan(name, size=options.size), scan(name, size=options.size, every=every)
         reference, y = (
             shrunk(ll.reconstruct(scan(name), "fbp").estimate, full.operator.shape[0]),
             full.measurement.numpy(),
         )
         inside = np.hypot(*np.indices(reference.shape) - len(reference) // 2) < 0.45 * len(reference)
-        for every in options.every:
-            case = scan(name, size=options.size, every=every)
-            results = [ll.reconstruct(case, method) for method in ("fbp", "tv", "adam-ld")]
-            left_out = np.ones(y.shape, bool) if full.operator.observed is None else full.operator.observed.numpy() > 0
-            left_out[::every] = False
-            against = [psnr(r.estimate[inside], reference[inside], np.percentile(reference, 99.9)) for r in results]
-            on_views = [psnr(full.operator(r.estimate).numpy()[left_out], y[left_out], y.max()) for r in results]
-            rows.append((name, every, f"{results[2].noise_sigma:.4f}", *against, *on_views))
-            show(options, f"{name}-{every}-full-fbp-tv-default", reference, *(result.estimate for result in results))
+        left_out = np.ones(y.shape, bool) if full.operator.observed is None else full.operator.observed.numpy() > 0
+        left_out[::every] = False
+        found = [ll.reconstruct(case, method).estimate for method in ("fbp", "tv", "adam-ld")]
+        show(options, f"{name}-{every}-full-fbp-tv-default", reference, *found)
+        return {
+            "against": [psnr(image[inside], reference[inside], np.percentile(reference, 99.9)) for image in found],
+            "on views": [psnr(full.operator(image).numpy()[left_out], y[left_out], y.max()) for image in found],
+        }
+
+    rows = []
+    for every, name in product(options.every, options.scans):
+        row = saved("scans", f"sparse {name} {every} {options.size}", partial(measure, name, every))
+        rows.append((name, every, *row["against"], *row["on views"]))
     scores = [
         f"{method} {where}" for where in ("vs full FBP", "on views left out") for method in ("fbp", "tv", "default")
     ]
-    table(("PSNR, dB", "every", "noise", *scores), rows)
+    table(("PSNR, dB", "every", *scores), rows)
 
 
 def bare(options: argparse.Namespace) -> None:
     """scikit-image's sinograms of 50 views, scaled by 1e-4 and 1e4 in turn."""
+
+    def measure(snr: int, seed: int) -> dict[str, Any]:
+        truth, factor = ll.load_image(slices()[seed]), (1e-4, 1e4)[seed % 2]
+        y, sigma = noisy(radon(truth, np.arange(50) * 3.6, circle=False).T, snr, seed)
+        oracle = oracle_tv(ll.Problem(ll.operators.ParallelBeam(128, 50), y, sigma=sigma, truth=truth))
+        with saved_as(sinogram=factor * y) as path:
+            result = ll.reconstruct(ll.load_problem(path))
+        show(options, f"bare-{snr}-{seed}", truth, estimate := square(result.estimate) / factor)
+        gain, level = psnr(estimate, truth) - oracle, result.noise_sigma / factor / sigma
+        return {"gain": gain, "noise": level, "coverage": coverage(result, truth * factor, truth > 0.05)}
+
     rows = []
     for snr in (50, 40):
-        found = []
-        for seed, file in enumerate(slices()[: options.count]):
-            truth, factor = ll.load_image(file), (1e-4, 1e4)[seed % 2]
-            y, sigma = noisy(radon(truth, np.arange(50) * 3.6, circle=False).T, snr, seed)
-            oracle = oracle_tv(ll.Problem(ll.operators.ParallelBeam(128, 50), y, sigma=sigma, truth=truth))
-            with saved_as(sinogram=factor * y) as path:
-                result = ll.reconstruct(ll.load_problem(path))
-            estimate, lower, upper = (square(v) / factor for v in (result.estimate, result.lower, result.upper))
-            covered = ((lower <= truth) & (truth <= upper))[truth > 0.05].mean()
-            found.append((psnr(estimate, truth) - oracle, result.noise_sigma / factor / sigma, 100 * covered))
-            show(options, f"bare-{snr}-{file.stem}", truth, estimate)
+        found = [saved("scans", f"bare {snr} {n}", partial(measure, snr, n)).values() for n in range(options.count)]
         rows.append((snr, *(f"{np.mean(v):.2f} ({min(v):.2f} to {max(v):.2f})" for v in zip(*found, strict=True))))
     table(("SNR", "gain over oracle TV, dB", "noise over the true level", "coverage, %"), rows)
 
 
 def dose(options: argparse.Namespace) -> None:
     """Raw counts at a low dose, under an uneven beam: the rays weighted by their noise, and all weighted alike."""
-    found = []
-    for seed, file in enumerate(slices()[: options.count]):
-        truth, angles, rng = ll.load_image(file), np.arange(60) * 3.0, np.random.default_rng(seed)
+
+    def measure(seed: int) -> dict[str, Any]:
+        truth, angles, rng = ll.load_image(slices()[seed]), np.arange(60) * 3.0, np.random.default_rng(seed)
         integrals = radon(truth, angles, circle=False).T
         unit, beam = 4 / integrals.max(), 5000 * (1 - 0.6 * np.linspace(-1, 1, integrals.shape[1]) ** 2)
         counts, flats = rng.poisson(beam * np.exp(-unit * integrals)), rng.poisson(beam, (50, len(beam)))
@@ -195,9 +205,10 @@ def dose(options: argparse.Namespace) -> None:
             weighted = ll.load_problem(path)
         cases = (ll.Problem(weighted.operator, weighted.measurement, variance=np.ones(counts.shape)), weighted)
         results = [ll.reconstruct(case, method) for method in ("tv", "adam-ld") for case in cases]
-        lower, upper = (square(v) / unit for v in (results[-1].lower, results[-1].upper))
-        covered = ((lower <= truth) & (truth <= upper))[truth > 0.05].mean()
-        found.append([*(psnr(square(result.estimate) / unit, truth) for result in results), 100 * covered])
+        scores = [psnr(square(result.estimate) / unit, truth) for result in results]
+        return {"row": [*scores, coverage(results[-1], truth * unit, truth > 0.05)]}
+
+    found = [saved("scans", f"dose {seed}", partial(measure, seed))["row"] for seed in range(options.count)]
     header = ("tv alike, dB", "tv weighted", "default alike", "default weighted", "its coverage, %")
     table(header, [np.mean(found, 0).tolist()])
 
