@@ -349,6 +349,7 @@ TYPED = [
     ",0\n0,0.0\n1,22.5\n2,45.0\n3,67.5",
     "1;0\n2;22,5\n3;45\n4;67,5",
     "file,time,angle\na.tif,5.1,0\nb.tif,7.3,22.5\nc.tif,9.6,45\nd.tif,11.0,67.5\n,,",
+    "index,angle\n0,0\n1,22.5\n2,45\n3,67.5\nTotal,135",
 ]
 
 
@@ -365,6 +366,9 @@ def test_angles_as_people_type_them(tmp_path, text):
         ("0\n1O\n20\n30", "line 2 .*'1o'"),
         ("angle\nnan\n10\n20", "line 2"),
         ("0\n10\nnan\n30", "line 3"),
+        ("index,angle\n0,about 5\n1,10\n2,20\n3,30", "line 2"),
+        ("index,angle\n0,\n1,10\n2,20\n3,30", "line 2"),
+        ("index,angle\n0,\n1,\n2,", "only numbers its rows"),
         ("5.1 0\n7.3 22.5\n9.6 45", "2 columns"),
         ("0\0\n\0", "UTF-8"),
     ],

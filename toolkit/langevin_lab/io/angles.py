@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
@@ -19,6 +20,9 @@ WITH_COMMA = re.compile(r"[-+]?[0-9]+(,[0-9]+)?(e[-+]?[0-9]+)?")
 UNIT = re.compile(r"°|(?<![a-z])(deg(ree)?s?|rad(ian)?s?)(?![a-z])")
 WRAPPING = re.compile(r"np\.float\d+|dtype=[\w.]+|[\[\](){}\"'`]")
 HEADING = re.compile(r"angle|theta|θ|rot|tilt|phi|omega")
+FIELD = re.compile(r"[,;|\t]")
+SUMMARY = re.compile(r"\s*(grand )?(total|sum|mean|average|count)\b")  # a spreadsheet's last row
+ROW_NUMBERS = re.compile(r"\s*(index|idx)\s*$|\s*(index|idx|view|frame|no\.?)\s*[,;|\t]")
 
 type Angles = tuple[np.ndarray, str | None]  # the values, and "degrees" or "radians" where the file says which
 type Rows = dict[int, list[str]]  # cells, by their line's number
@@ -53,7 +57,8 @@ def parse_angles(text: str, name: str) -> Angles:
     cleaned = {
         n: UNIT.sub(" ", WRAPPING.sub(" ", line.split("[", 1)[-1] if listed else line)) for n, line in lines.items()
     }
-    title, body = _without_title({n: line for n, line in cleaned.items() if line.strip(" \t,;\xa0")})
+    filled = {n: line for n, line in cleaned.items() if line.strip(" \t,;\xa0") and not SUMMARY.match(line)}
+    title, body = _without_title(filled)
     if not body:
         raise InputError(f"{name} holds no numbers; give one angle a view")
     rows = _cells(body)
@@ -95,7 +100,9 @@ def _without_title(lines: dict[int, str]) -> tuple[str, dict[int, str]]:
     above = [n for n in lines if n < start]
     # A bad first value, right under the heading, is not a part of the title.
     if len(above) > 1 and HEADING.search(lines[above[-2]]) and re.search(r"[0-9]|nan|inf|n/a", lines[above[-1]]):
-        start = above[-1] if len(_split(lines[above[-1]])) == len(_split(lines[last])) else start
+        doubtful, fields = lines[above[-1]], len(FIELD.findall(lines[last]))
+        if len(_split(doubtful)) == len(_split(lines[last])) or 0 < fields == len(FIELD.findall(doubtful)):
+            start = above[-1]
     title = [line for n, line in lines.items() if n < start]
     return (title[-1] if title else ""), {n: line for n, line in lines.items() if n >= start}
 
@@ -125,6 +132,8 @@ def _angle_column(rows: Rows, title: str, name: str) -> Rows:
     """The angles' column if the rows are a table. A list that is wrapped over lines stays whole."""
     widths = [len(row) for row in rows.values()]
     flat = [cell for row in rows.values() for cell in row]
+    if max(widths) == 1 and ROW_NUMBERS.match(title) and _counts(flat):
+        raise InputError(f"{name} only numbers its rows; fill a column headed 'angle'")
     if len(rows) == 1 or max(widths) == 1 or not all(widths):
         return rows
     if all(map(NUMBER.fullmatch, flat)):
@@ -132,14 +141,13 @@ def _angle_column(rows: Rows, title: str, name: str) -> Rows:
             steps = np.diff(np.array(flat, float))
         if (steps > 0).all() or (steps < 0).all():
             return rows
-    if odd := next((n for n, row in rows.items() if len(row) != widths[0]), None):
-        if not all(map(NUMBER.fullmatch, flat)) or (widths[0] > 2 and len(set(widths[:-1])) == 1):
+    usual = mode(widths)
+    if odd := next((n for n, row in rows.items() if len(row) != usual), None):
+        if not all(map(NUMBER.fullmatch, flat)) or (usual > 2 and len(set(widths[:-1])) == 1):
             return rows
-        raise InputError(f"line {odd} of {name} has {len(rows[odd])} values, not {widths[0]}; give one angle a line")
+        raise InputError(f"line {odd} of {name} is {len(rows[odd])} wide and the rest {usual}; give one angle a line")
     columns = [list(column) for column in zip(*rows.values(), strict=True)]
-    headings = [
-        cell for cell in re.split(r"[,;|\t]" if re.search(r"[,;|\t]", title) else r"\s+", title) if cell.strip()
-    ]
+    headings = [cell for cell in re.split(FIELD if FIELD.search(title) else r"\s+", title) if cell.strip()]
     first = len(columns) - len(headings)  # a table's index often has no heading
     chosen = [first + n for n, heading in enumerate(headings) if HEADING.search(heading)] if first in (0, 1) else []
     if len(chosen) != 1:
