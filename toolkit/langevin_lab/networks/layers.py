@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, interpolate
 
 
 class Conv(nn.Conv2d):
@@ -66,41 +65,3 @@ class _ReadOut(torch.autograd.Function):
         features, weight = ctx.saved_tensors
         gradient, weight = gradients[0].to(features.dtype), weight.to(features.dtype)
         return gradient * weight if len(weight) == 1 else gradient @ weight, (gradient.T @ features).float()
-
-
-def upsample(x: Tensor, size: tuple[int, ...]) -> Tensor:
-    """Bilinear interpolation to `size`."""
-    if x.device.type == "cpu" and size == (2 * x.shape[2], 2 * x.shape[3]):
-        return _Double.apply(x)
-    return interpolate(x, size, mode="bilinear")
-
-
-class _Double(torch.autograd.Function):
-    """Bilinear doubling. Its gradient is a strided convolution, which is several times faster than torch's on a CPU."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        return interpolate(x, scale_factor=2, mode="bilinear")
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
-        (fine,) = gradients
-        taps = fine.new_tensor([0.25, 0.75, 0.75, 0.25])
-        channels = fine.shape[1]
-        coarse = conv2d(fine, taps.outer(taps).expand(channels, 1, 4, 4), stride=2, padding=1, groups=channels)
-        # Interpolation repeats the border, so the tap that fell outside belongs to the border's pixels.
-        for end in (0, -1):
-            coarse[:, :, end] += _halve(fine[:, :, end]) / 4
-            column = _halve(fine[:, :, :, end])
-            column[..., 0] += fine[:, :, 0, end] / 4
-            column[..., -1] += fine[:, :, -1, end] / 4
-            coarse[:, :, :, end] += column / 4
-        return coarse
-
-
-def _halve(line: Tensor) -> Tensor:
-    even, odd = line[..., ::2], line[..., 1::2]
-    coarse = 0.75 * (even + odd)
-    coarse[..., 1:].add_(odd[..., :-1], alpha=0.25)
-    coarse[..., :-1].add_(even[..., 1:], alpha=0.25)
-    return coarse

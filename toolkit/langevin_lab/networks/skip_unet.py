@@ -1,11 +1,16 @@
 """The deep image prior's U-Net (Ulyanov, Vedaldi and Lempitsky, 2018), with zero padding."""
 
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
-from langevin_lab.networks.layers import Conv, block, norm, read_out, upsample
+from langevin_lab.networks.layers import Conv, block, norm, read_out
+from langevin_lab.networks.merging import Merge
 
 INPUT_CHANNELS = 32
+MERGED_PIXELS = 1000  # from here up, `Merge` is the faster on a CPU
 
 
 class Level(nn.Module):
@@ -17,9 +22,17 @@ class Level(nn.Module):
         self.down = nn.Sequential(block(inputs, width, stride=2), block(width, width))
         self.coarser = Level(width, width, levels - 1, skip) if levels > 1 else nn.Identity()
         self.up = nn.Sequential(norm(skip + width), block(skip + width, width), block(width, width, 1))
+        self._merges: dict[torch.Size, Merge] = {}
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.up(torch.cat([self.skip(x), upsample(self.coarser(self.down(x)), x.shape[-2:])], 1))
+        skip, coarse = self.skip(x), self.coarser(self.down(x))
+        size = x.shape[-2:]
+        if x.device.type != "cpu" or len(x) > 1 or size.numel() < MERGED_PIXELS:
+            return self.up(torch.cat([skip, interpolate(coarse, size, mode="bilinear")], 1))
+        if size not in self._merges:
+            self._merges[size] = Merge(coarse.shape[-2:], size)
+        first, (convolution, second, activation), last = cast(Any, self.up)
+        return last(activation(second(self._merges[size](skip, coarse, first, convolution))))
 
 
 class SkipUNet(nn.Module):
