@@ -53,12 +53,14 @@ def oracle_tv(case: ll.Problem) -> float:
                 start.new_tensor(usual_weight(local) * 2 ** (notch / 4)),
                 PrimalDual(start[None], local.y[None]),
             )
-            for _ in range(4):
+            reached: list[float] = []
+            while len(reached) < 4 or reached[-1] > reached[-2] + 0.005:
                 now = data.linearised(solver.image[0])
                 solver.y = now.y[None]
                 for _ in range(usual_steps(local) * (2 if data.sigma < 0.02 * data.rms else 1) * 3 // 4):
                     solver.step(now, weight)
-            scores[notch] = float(psnr(solver.image[0], truth))
+                reached.append(float(psnr(solver.image[0], truth)))
+            scores[notch] = reached[-1]
         return scores[notch]
 
     best = 0

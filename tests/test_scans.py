@@ -207,3 +207,10 @@ def test_the_helsinki_scan_matches_its_publishers_image(data_folder):
     ours = ndimage.shift(problem.operator.fbp(problem.measurement).numpy(), -0.5)[24:536, 24:536]
     seen = np.hypot(*np.indices(theirs.shape) - 255.5) < 275
     assert np.linalg.norm((ours - theirs)[seen]) < 0.05 * np.linalg.norm(theirs[seen])
+
+
+def test_air_round_the_object_does_not_narrow_its_intervals():
+    truth = np.pad(ll.load_image("spine", size=24), 24)
+    scan = ll.simulate(truth, ll.operators.ParallelBeam(72, views=20, bins=72), snr=35)
+    assert scan.operator.spans_detector
+    assert 0.8 < ll.reconstruct(scan, iterations=500).coverage < 0.98

@@ -15,6 +15,7 @@ LOCAL, TYPICAL, EXCESS = 0.96, 0.06, 0.8
 UNSEEN = 0.38
 REGIONS = 1.15
 FREEDOM = 5.0
+AIR = 0.03  # of the peak
 
 
 class Case(NamedTuple):
@@ -25,17 +26,21 @@ class Case(NamedTuple):
     sizes: Tensor
 
 
-def gather(local: Data, real: Case, practice: Case, truths: Tensor) -> dict[str, Tensor]:
-    """The `scale` and `spectrum` of the real image's errors."""
+def gather(local: Data, real: Case, practice: Case, truths: Tensor, *, much_air: bool = False) -> dict[str, Tensor]:
+    """The `scale` and `spectrum` of the real image's errors. Air has hardly any, and would narrow the rest."""
     operator, errors = linear(local), truths - practice.answers
 
-    def power(residual: Tensor) -> Tensor:
-        """The mean square of the image that would leave this residual."""
-        return (operator.boost * back_project(local, residual, DETAIL_VARIANCE)).square().mean()
+    def mean(values: Tensor, images: Tensor = truths) -> Tensor:
+        return (values[~(images.abs() < AIR * images.abs().max())] if much_air else values).mean()
 
-    real_left, practice_left = (power(case.measurements - operator.forward(case.answers)) for case in (real, practice))
-    typical = errors.square().mean().clamp(min=1e-30)
-    predicted = (real.sizes[0] * (errors / practice.sizes).abs().mean()).square()
+    def power(residual: Tensor, images: Tensor = truths) -> Tensor:
+        """The mean square of the image that would leave this residual."""
+        return mean((operator.boost * back_project(local, residual, DETAIL_VARIANCE)).square(), images)
+
+    real_left = power(real.measurements - operator.forward(real.answers), real.answers)
+    practice_left = power(practice.measurements - operator.forward(practice.answers))
+    typical = mean(errors.square()).clamp(min=1e-30)
+    predicted = (real.sizes[0] * mean((errors / practice.sizes).abs())).square()
     # Texture that the estimate lost is missing from its copies too, but it shows in the real residual.
     excess = (real_left - practice_left).relu()
     # What the operator cannot see leaves no such trace.

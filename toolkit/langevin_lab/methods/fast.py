@@ -209,4 +209,5 @@ class Fast(Sampling):
             error_bars.Case(self._local.y[None], self.estimate[None], self.sizes.mean.float()[None]),
             error_bars.Case(self.measurements, answers, sizes),
             self.truths,
+            much_air=self._whole_field,
         )
