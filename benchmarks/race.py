@@ -30,9 +30,9 @@ type Curve = list[tuple[float, float]]  # seconds, PSNR
 
 # Each peer, the processor seconds for each trial of its settings, and those settings. Weights are times `usual_weight`.
 PEERS: dict[str, tuple[Callable[..., None], float, dict[str, list[Any]]]] = {
-    "deepinv TV": (peers.race_deepinv_tv, 4, {"weight": [0.5, 0.7, 1, 1.4, 2], "inner": [2, 10]}),
+    "deepinv TV": (peers.race_deepinv_tv, 4, {"weight": [0.7, 1, 1.4, 2, 2.8, 4], "inner": [2, 10]}),
     "deepinv DIP": (peers.race_deepinv_dip, 12, {"network": ["decoder", "unet"], "rate": [0.003, 0.01, 0.03]}),
-    "deepinv ULA": (peers.race_deepinv_ula, 3, {"weight": [0.5, 1, 2, 4], "smoothing": [0.003, 0.02]}),
+    "deepinv ULA": (peers.race_deepinv_ula, 3, {"weight": [1, 2, 4, 8, 16], "smoothing": [0.003, 0.02]}),
     "CUQIpy UGLA": (peers.race_cuqi_ugla, 4, {"weight": [0.5, 1, 2, 4]}),
     "ASTRA SIRT": (peers.race_astra_sirt, 0, {}),
 }
