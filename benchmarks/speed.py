@@ -1,9 +1,10 @@
 """Our speed beside a plain loop's and deepinv's. Run it on an idle machine.
 
-python benchmarks/speed.py [projector] [iteration] [whole] [ridge]
+python benchmarks/speed.py [projector] [iteration] [whole] [training] [ridge]
 """
 
 import sys
+import tempfile
 
 import torch
 
@@ -68,6 +69,13 @@ def whole() -> None:
     table(["default run", "seconds", "peak GB", "the paper's iterations in a plain loop, s", "ratio"], rows)
 
 
+def training() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        frames = ll.simulate_files(images("stl10/train"), folder, operator="blur", sigma=0.05)
+        cost = command("train", folder, "--operator", "blur", "--sigma", 0.05)
+    table(["blurred frames", "seconds to train", "peak GB"], [[len(frames), *cost]])
+
+
 def ridge() -> None:
     case = problem(images("stl10/test")[0], "blur", sigma=0.05)
     prior = ll.load_prior(prior_file("blur-ridge"))
@@ -80,6 +88,6 @@ def ridge() -> None:
 
 if __name__ == "__main__":
     print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    parts = {part.__name__: part for part in (projector, iteration, whole, ridge)}
+    parts = {part.__name__: part for part in (projector, iteration, whole, training, ridge)}
     for name in sys.argv[1:] or parts:
         parts[name]()
