@@ -44,8 +44,9 @@ def timed_sweep(text: str, workers: int) -> tuple[float, float, int]:
 
 
 def workers() -> None:
-    (one, _, cells), (two, _, _) = (timed_sweep(CHAINS, count) for count in (1, 2))
-    table(("cells", "one worker, s", "two workers, s", "gain (target 1.7)"), [(cells, one, two, one / two)])
+    (one, alone, cells), (two, together, _) = (timed_sweep(CHAINS, count) for count in (1, 2))
+    header = ("cells", "one worker, s", "two workers, s", "gain (target 1.7)", "a method's time, together over alone")
+    table(header, [(cells, one, two, one / two, together / alone)])
 
 
 def overhead() -> None:
