@@ -10,7 +10,7 @@ import torch
 
 import langevin_lab as ll
 from common import DEVICE, command, images, problem, race, slices, table, timed
-from reproduce import prior_file
+from reproduce import TRAINING_SETS, prior_file
 
 
 def projector() -> None:
@@ -70,9 +70,10 @@ def whole() -> None:
 
 
 def training() -> None:
+    source, settings = TRAINING_SETS["blur"]
     with tempfile.TemporaryDirectory() as folder:
-        frames = ll.simulate_files(images("stl10/train"), folder, operator="blur", sigma=0.05)
-        cost = command("train", folder, "--operator", "blur", "--sigma", 0.05)
+        frames = ll.simulate_files(images(source), folder, **settings)
+        cost = command("train", folder, *(f"--{name}={value}" for name, value in settings.items()))
     table(["blurred frames", "seconds to train", "peak GB"], [[len(frames), *cost]])
 
 
